@@ -1,0 +1,90 @@
+"""Scalar automatic differentiation that you can read, draw, test and compile."""
+
+from micrograd.engine import Value
+from micrograd.ops import (
+    acos,
+    asin,
+    atan,
+    atan2,
+    cos,
+    cosh,
+    dot,
+    erf,
+    exp,
+    expm1,
+    gelu,
+    leaky_relu,
+    log,
+    log1p,
+    logsumexp,
+    maximum,
+    minimum,
+    relu,
+    sigmoid,
+    sin,
+    sinh,
+    softmax,
+    softplus,
+    sqrt,
+    sum,
+    tan,
+    tanh,
+    where,
+)
+from micrograd.recording import TraceError
+lazy import micrograd.nn as nn
+lazy import micrograd.optim as optim
+lazy import micrograd.testing as testing
+lazy from micrograd.compiler import jit, vmap
+lazy from micrograd.custom import primitive
+lazy from micrograd.training import fit
+lazy from micrograd.transforms import grad, gradients, hessian, jacobian, value_and_grad
+lazy from micrograd.viz import draw_dot, explain, explore
+
+__all__ = [
+    "TraceError",
+    "Value",
+    "acos",
+    "asin",
+    "atan",
+    "atan2",
+    "cos",
+    "cosh",
+    "dot",
+    "draw_dot",
+    "erf",
+    "exp",
+    "explain",
+    "explore",
+    "expm1",
+    "fit",
+    "gelu",
+    "grad",
+    "gradients",
+    "hessian",
+    "jacobian",
+    "jit",
+    "leaky_relu",
+    "log",
+    "log1p",
+    "logsumexp",
+    "maximum",
+    "minimum",
+    "nn",
+    "optim",
+    "primitive",
+    "relu",
+    "sigmoid",
+    "sin",
+    "sinh",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "sum",
+    "tan",
+    "tanh",
+    "testing",
+    "value_and_grad",
+    "vmap",
+    "where",
+]

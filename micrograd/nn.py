@@ -1,0 +1,218 @@
+"""Neurons, layers, multi-layer perceptrons and losses."""
+
+import math
+import random
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from micrograd import ops
+from micrograd.engine import Value, record, split
+from micrograd.ieee import is_real, real
+from micrograd.module import Module, watching
+from micrograd.op import OPS, Scalar
+from micrograd.recording import tracing
+
+__all__ = [
+    *("MLP", "Layer", "Module", "Neuron"),
+    *("binary_cross_entropy_with_logits", "cross_entropy", "hinge_loss", "mse_loss"),
+]
+
+type Activation = str | Callable[[Any], Any] | None
+type Init = str | Callable[[Any, int, int], float]
+type Seed = random.Random | int | None
+
+INITS: dict[str, Callable[[Any, int, int], float]] = {
+    "uniform": lambda rng, nin, nout: rng.uniform(-1, 1),
+    "xavier": lambda rng, nin, nout: rng.uniform(-1, 1) * math.sqrt(6 / (nin + nout)),
+    "he": lambda rng, nin, nout: rng.gauss(0, math.sqrt(2 / nin)),
+    "zeros": lambda rng, nin, nout: 0.0,
+}
+
+
+class Neuron(Module):
+    """activation(w · x + b).
+
+    `activation` is the name of a one-operand op, or any function; with `nonlin=False` there is
+    none. `init` is "uniform", "xavier", "he", "zeros", or a function of (rng, nin, nout) that
+    returns one weight. `rng` is a `random.Random` or a seed; by default, the global generator.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nonlin: bool = True,
+        *,
+        activation: Activation = "relu",
+        bias: bool = True,
+        init: Init = "uniform",
+        rng: Seed = None,
+        _nout: int = 1,
+    ) -> None:
+        if nonlin not in (True, False):
+            raise TypeError(f"nonlin is True or False; did you mean activation={nonlin!r}?")
+        function = _activation(activation)
+        if not callable(init) and init not in INITS:
+            raise ValueError(f"init must be a function or one of {list(INITS)}, got {init!r}")
+        draw, source = init if callable(init) else INITS[init], _generator(rng)
+        self.w = [_parameter(draw(source, nin, _nout)) for _ in range(_count("nin", nin))]
+        self.b = _parameter(0.0) if bias else None
+        self.nonlin = bool(nonlin) and function is not None
+        self.activation = function or ops.relu
+
+    def __call__(self, x: Any) -> Any:
+        inputs = x if type(x) is _Inputs else _Inputs(x)
+        if len(inputs) != len(self.w):
+            raise ValueError(f"expected {len(self.w)} inputs, got {len(inputs)}")
+        weights, data = split(self.w if self.b is None else [*self.w, self.b])
+        n = len(inputs)
+        operands = weights[:n] + inputs + weights[n:]
+        data = data[:n] + inputs.data + data[n:]
+        dot = OPS["dot"]
+        pre = record(dot, dot.value(*data), operands, None, data, "neuron")
+        out = self.activation(pre) if self.nonlin else pre
+        if (fired := watching.get()) is not None:
+            fired.append((self, pre, out))
+        return out
+
+    def _arrays(self) -> dict[str, Any]:
+        return {"weight": self.w, "bias": self.b}
+
+    def __repr__(self) -> str:
+        name = getattr(self.activation, "__name__", "").strip("<>") if self.nonlin else "linear"
+        return f"{name.title().replace('_', '').replace('Relu', 'ReLU')}Neuron({len(self.w)})"
+
+
+class Layer(Module):
+    """`nout` neurons over the same inputs, with `Neuron`'s options. With one, it gives a Value."""
+
+    def __init__(self, nin: int, nout: int, *, rng: Seed = None, **options: Any) -> None:
+        rng = _generator(rng)
+        count = _count("nout", nout)
+        self.neurons = [Neuron(nin, rng=rng, _nout=nout, **options) for _ in range(count)]
+
+    def __call__(self, x: Any) -> Any:
+        inputs = _Inputs(x)
+        outputs = [neuron(inputs) for neuron in self.neurons]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _arrays(self) -> dict[str, Any]:
+        return {"weight": [n.w for n in self.neurons], "bias": [n.b for n in self.neurons]}
+
+    def __repr__(self) -> str:
+        return f"Layer of [{', '.join(map(str, self.neurons))}]"
+
+
+class MLP(Module):
+    """Layers of the sizes `nouts`, one after another.
+
+    Hidden layers use `activation`, and the last uses `output`, or is linear. The other options are
+    `Neuron`'s.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nouts: Sequence[int],
+        *,
+        activation: Activation = "relu",
+        output: Activation = None,
+        bias: bool = True,
+        init: Init = "uniform",
+        rng: Seed = None,
+    ) -> None:
+        if not isinstance(nouts, Iterable) or not (sizes := list(nouts)):
+            raise ValueError(f"nouts must list the layers' sizes, as in [16, 1]; got {nouts!r}")
+        hidden, last, rng = _activation(activation), _activation(output), _generator(rng)
+        functions = [hidden] * (len(sizes) - 1) + [last]
+        self.layers = [
+            Layer(width, size, activation=function, bias=bias, init=init, rng=rng)
+            for width, size, function in zip([nin, *sizes], sizes, functions)
+        ]
+
+    def __call__(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __repr__(self) -> str:
+        return f"MLP of [{', '.join(map(str, self.layers))}]"
+
+
+def mse_loss(pred: Any, target: Any) -> Any:
+    """The mean of (pred - target)² over the outputs of one sample."""
+    preds, targets = _Inputs(pred), _Inputs(target)
+    if len(preds) != len(targets) or not preds:
+        raise ValueError(f"got {len(preds)} predictions and {len(targets)} targets")
+    errors = [p - t for p, t in zip(preds, targets)]
+    return (
+        ops.pow_const(errors[0], 2.0) if len(errors) == 1 else ops.dot(errors, errors) / len(errors)
+    )
+
+
+def cross_entropy(logits: Iterable[Any], class_index: Any) -> Any:
+    """-log softmax(logits)[class_index], without overflow."""
+    scores, index = _Inputs(logits), _one(class_index, "class index")
+    if len(scores) < 2:
+        raise ValueError(
+            f"cross_entropy needs a logit for each of two or more classes, got {len(scores)}. "
+            "For one logit, use binary_cross_entropy_with_logits"
+        )
+    if not (isinstance(index, Value) and tracing.get()) and index not in range(len(scores)):
+        raise ValueError(f"the class index must be 0 to {len(scores) - 1}, got {index:g}")
+    return ops.cross_entropy(index, *scores)
+
+
+def binary_cross_entropy_with_logits(logit: Any, target: Any) -> Any:
+    """The cross-entropy between sigmoid(logit) and a target from 0 to 1, without overflow."""
+    z, t = _one(logit, "logit"), _one(target, "target")
+    return ops.times(t, ops.softplus(-z)) + ops.times(1.0 - t, ops.softplus(z))
+
+
+def hinge_loss(score: Any, sign: Any) -> Any:
+    """max(0, 1 - sign · score), for a sign of +1 or -1."""
+    return ops.relu(1.0 - _one(sign, "sign") * _one(score, "score"))
+
+
+class _Inputs(tuple[Scalar, ...]):
+    """Values and floats with their data, checked once for all the neurons of a layer."""
+
+    data: tuple[float, ...]
+
+    def __new__(cls, x: Any) -> _Inputs:
+        single = type(x) is not list and (isinstance(x, Value) or is_real(x))
+        nodes, data = split([x] if single else x)
+        inputs = super().__new__(cls, nodes)
+        inputs.data = data
+        return inputs
+
+
+def _one(x: Any, name: str) -> Scalar:
+    items = _Inputs(x)
+    if len(items) != 1:
+        raise ValueError(f"expected one {name}, got {len(items)} numbers")
+    return items[0]
+
+
+def _parameter(data: float) -> Value:
+    return record(None, real(data), None, None, None, "parameter")
+
+
+def _count(name: str, n: int) -> int:
+    if not hasattr(n, "__index__") or n < 1:
+        raise ValueError(f"{name} must be a positive integer, got {n!r}")
+    return n
+
+
+def _generator(rng: Any) -> Any:
+    if rng is None:
+        return random
+    return random.Random(int(rng)) if hasattr(rng, "__index__") else rng
+
+
+def _activation(choice: Activation) -> Callable[[Any], Any] | None:
+    if choice is None or callable(choice):
+        return choice
+    named = {name: op.function for name, op in OPS.items() if op.arity == 1 and op.function.__doc__}
+    if choice not in (*named, "linear"):
+        raise ValueError(f"activation must be a function or one of {[*named]}, got {choice!r}")
+    return named.get(choice)
