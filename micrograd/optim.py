@@ -34,6 +34,11 @@ class Optimizer:
         self.steps = 0
         self.settings()
 
+    def __getstate__(self) -> dict[str, object]:
+        return {
+            name: x for name, x in vars(self).items() if name != "_objective"
+        }  # a cache of fit's
+
     def settings(self) -> list[float]:
         """The hyperparameters, checked, in the order in which `rule` takes them."""
         raise NotImplementedError

@@ -81,7 +81,7 @@ class Picklable:
             )
         overwritten = isinstance(op, Overwritten)
         if op is not None:
-            op = getattr(op, "original", op)
+            op = op.original if isinstance(op, Overwritten) else op
             op = op.name if OPS.get(op.name) is op else op.function
             session = _Session.current()
             if node in session.pending:

@@ -10,8 +10,8 @@ active: tuple[Tape, ...] = ()
 differentiating: ContextVar[bool] = ContextVar("differentiating", default=False)
 """Whether this thread is inside `grad`, `jit` or one of their kin."""
 
-tracing: ContextVar[bool] = ContextVar("tracing", default=False)
-"""Whether this thread is recording a graph that will run again on other numbers."""
+tracing: ContextVar[Tape | None] = ContextVar("tracing", default=None)
+"""The tape on which this thread is recording a graph that will run again on other numbers."""
 
 _lock = _thread.allocate_lock()
 

@@ -8,7 +8,7 @@ from micrograd import adjoints, ops, tree
 from micrograd.engine import Value, record, topological_order
 from micrograd.ieee import real
 from micrograd.op import Scalar
-from micrograd.recording import Tape, tracing
+from micrograd.recording import Tape, TraceError, tracing
 
 type Function = Callable[..., Any]
 type Argnums = int | Sequence[int]
@@ -29,6 +29,10 @@ def gradients(y: Value, xs: Iterable[Value], create_graph: bool = False) -> list
     if not create_graph and not tracing.get():
         found = adjoints.as_numbers(y, order)
         return [found.get(x, 0.0) for x in xs]
+    if trace := tracing.get():
+        outside = (node for node in order if node not in trace.nodes)
+        if not set(xs).isdisjoint(v for node in outside for v in node._operands()):
+            raise TraceError("cannot compile a gradient through ops that ran outside the function")
     results = adjoints.as_graph(y, order, xs)
     return [_node(g) for g in results] if create_graph else [ops.detach(g) for g in results]
 

@@ -1,0 +1,217 @@
+"""`vmap`: many calls at once, with one sample in each SIMD lane."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from micrograd import tree
+from micrograd.compiler import native, threads
+from micrograd.compiler.compiled import KEPT, Compiled
+from micrograd.compiler.kernel import Kernel, workspace
+from micrograd.compiler.llvm import Function, Module, Register, data_pointer
+from micrograd.compiler.program import SAMPLE, SHARED, Program
+from micrograd.compiler.trace import Trace, check_size
+from micrograd.engine import Value
+from micrograd.ieee import real
+from micrograd.recording import differentiating
+
+type Axes = int | Sequence[int | None]
+
+
+def vmap(f: Callable[..., Any], in_axes: Axes = 0) -> Callable[..., Any]:
+    """Compile `f` to run on every row of its arguments, and return the results as NumPy arrays.
+
+    `in_axes` is 0, or has for each argument 0 to map over its leading axis or None to share it, as
+    keyword arguments are shared. A list counts as an array, among arguments and results; tuples
+    and dicts hold several. Called with Values, it runs `f` itself on each row.
+    """
+    return _Mapped(f, in_axes)
+
+
+class _Mapped(Compiled):
+    def __init__(self, f: Callable[..., Any], in_axes: Axes) -> None:
+        super().__init__(f)
+        axes = in_axes if isinstance(in_axes, Sequence) else [in_axes]
+        if any(axis not in (0, None) for axis in axes) or 0 not in axes:
+            raise ValueError(f"in_axes takes 0 and None, and at least one 0; got {in_axes!r}")
+        self.in_axes = in_axes
+
+    def __reduce__(self) -> Any:
+        return self._reduce(vmap, (self.f, self.in_axes))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        axes = self.in_axes if isinstance(self.in_axes, Sequence) else [0] * len(args)
+        if len(axes) != len(args):
+            raise ValueError(f"in_axes has {len(axes)} entries, for {len(args)} arguments")
+        arrays: list[Any] = []
+        row = _row_shape(tuple(x for x, axis in zip(args, axes) if axis == 0), arrays)
+        lengths = [len(array) for array in arrays]
+        if len(set(lengths)) != 1:
+            raise ValueError(f"vmap needs arguments of one length to map over, got {lengths}")
+        leaves, shared = tree.flatten(([x for x, axis in zip(args, axes) if axis is None], kwargs))
+
+        def call(sample: list[Any], common: list[Any]) -> Any:
+            rest, keywords = tree.unflatten(shared, common)
+            supply = {0: iter(tree.unflatten(row, sample)), None: iter(rest)}
+            return _lists_as_arrays(self.f(*[next(supply[axis]) for axis in axes], **keywords))
+
+        def sample(i: int) -> list[Any]:
+            return [x for array in arrays for x in array[i : i + 1].ravel().tolist()]
+
+        has_values = any(a.dtype == object for a in arrays) or any(
+            isinstance(x, Value) for x in leaves
+        )
+        if lengths[0] and (has_values or differentiating.get()):
+            return _stack([call(sample(i), leaves) for i in range(lengths[0])])
+
+        def trace() -> tuple[_Code, list[Value], tree.Shape]:
+            check_size(row.size)
+            trace = Trace()
+            inputs = (
+                trace.inputs(sample(0) or [1.0] * row.size, SAMPLE),
+                trace.inputs(numbers, SHARED),
+            )
+            results, result = trace.results(call, *inputs)
+            program = trace.builder.finish([trace.builder.raised(x, SAMPLE) for x in results])
+            widths = (tuple(slot.size for slot in tree.slots(s)) for s in (row, result))
+            return _code(program, *widths, native.host()), trace.captured, result
+
+        numbers = [x if type(x) is float else real(x) for x in leaves]
+        code, captured, result = self._traced(shared, row, trace)[1]
+        outputs = [np.empty((lengths[0], *(slot.detail or ()))) for slot in tree.slots(result)]
+        code.run(arrays + outputs, numbers + [value._data for value in captured])
+        return tree.fill(result, iter(outputs))
+
+
+def _row_shape(x: Any, arrays: list[Any]) -> tree.Shape:
+    """The shape of one row of a nest of arrays, which are added to `arrays`."""
+    if isinstance(x, tuple):
+        return tree.Shape(type(x), None, tuple([_row_shape(part, arrays) for part in x]))
+    if isinstance(x, dict):
+        return tree.Shape(dict, tuple(x), tuple([_row_shape(part, arrays) for part in x.values()]))
+    array = np.asarray(x)
+    if array.ndim == 0:
+        raise ValueError(f"cannot map over {x!r:.60}; to share it, give None in in_axes")
+    if array.dtype.kind not in "biuf" or np.ma.is_masked(x):
+        leaves, _ = tree.flatten(np.asanyarray(x))  # which refuses all but numbers and Values
+        array = tree.array(leaves, array.shape)
+    arrays.append(array if array.dtype == object else np.ascontiguousarray(array, float))
+    return tree.Shape("array", array.shape[1:]) if array.ndim > 1 else tree.NUMBER
+
+
+def _lists_as_arrays(x: Any) -> Any:
+    if isinstance(x, list) and len({tree.flatten(part)[1] for part in x}) == 1:
+        leaves, shape = tree.flatten(x)
+        dimensions = []
+        while shape.kind is list and len(set(shape.parts)) == 1:
+            dimensions.append(len(shape.parts))
+            shape = shape.parts[0]
+        if shape.kind is float or shape.kind == "array":
+            return tree.array(leaves, (*dimensions, *(shape.detail or ())))
+    if isinstance(x, dict):
+        return {key: _lists_as_arrays(part) for key, part in x.items()}
+    if isinstance(x, list | tuple):
+        return getattr(type(x), "_make", type(x))(map(_lists_as_arrays, x))
+    return x
+
+
+def _stack(results: list[Any]) -> Any:
+    rows = [tree.flatten(result) for result in results]
+    shape = rows[0][1]
+    if any(other != shape for _, other in rows):
+        raise ValueError("vmap needs results of the same structure from every row")
+
+    def arrays() -> Iterator[Any]:
+        start = 0
+        for slot in tree.slots(shape):
+            items = [x for leaves, _ in rows for x in leaves[start : start + slot.size]]
+            yield tree.array(items, (len(rows), *(slot.detail or ())))
+            start += slot.size
+
+    return tree.fill(shape, arrays())
+
+
+class _Code:
+    """The machine code that maps a program over arrays whose rows have these widths."""
+
+    def __init__(
+        self,
+        program: Program,
+        inputs: tuple[int, ...],
+        outputs: tuple[int, ...],
+        target: native.Target,
+    ) -> None:
+        kernel = Kernel(Module(), target, program)
+        self.size, self.shared, self.lanes = kernel.size, kernel.shared, kernel.lanes
+        self.cost = kernel.cost + sum(inputs) + sum(outputs)
+        f = Function(kernel.module)
+        memory, pointers, start, stop = (
+            f.parameter(),
+            f.parameter(),
+            f.parameter("i64"),
+            f.parameter("i64"),
+        )
+        sources = kernel.samples + kernel.lanes * np.arange(program.samples)
+
+        def block(offset: Register) -> None:
+            first = start + offset
+            count = (stop - first).intrinsic("smin", kernel.lanes)
+            _move(memory, pointers, inputs, sources, first, count, outward=False)
+            f.call("block", "void", memory)
+            _move(
+                memory, pointers + len(inputs), outputs, kernel.outputs, first, count, outward=True
+            )
+
+        f.call("prepare", "void", memory)
+        f.loop(stop - start, block, step=kernel.lanes)
+        f.finish("map")
+        self.library = native.Library(kernel.module.text(), target, "map")
+        self.map = self.library.function("map", 4)
+
+    def run(self, arrays: list[Any], shared: list[float]) -> None:
+        pointers = np.array([array.ctypes.data for array in arrays], np.int64)
+        rows = len(arrays[0])
+        count = threads.worthwhile(rows * self.cost)
+        share = -(-rows // (count * self.lanes)) * self.lanes
+
+        def part(start: int) -> None:
+            memory = workspace(self.size)
+            memory[self.shared] = shared
+            self.map(memory.ctypes.data, pointers.ctypes.data, start, min(start + share, rows))
+
+        if rows:
+            threads.each(part, range(0, rows, share))
+
+
+_code = functools.lru_cache(KEPT)(_Code)
+
+
+def _move(
+    memory: Register,
+    pointers: Register,
+    widths: tuple[int, ...],
+    addresses: Any,
+    first: Register,
+    count: Register,
+    outward: bool,
+) -> None:
+    """Copy `count` rows from the arrays into the workspace's lanes, or back if `outward`."""
+    f, columns = memory.f, [(i, width, k) for i, width in enumerate(widths) for k in range(width)]
+    if not columns:
+        return
+    table = data_pointer(f, f.module.data(np.column_stack([columns, addresses]).tobytes()))
+
+    def column(entry: Register) -> None:
+        i, width, k, address = ((table + entry + n).load(kind="i64") for n in range(4))
+        rows, lanes = (pointers + i).load(kind="ptr") + first * width + k, memory + address
+        with f.when(width.compare("==", 1)):
+            f.call("memcpy", "ptr", *((rows, lanes) if outward else (lanes, rows)), count * 8)
+        with f.when(width > 1):
+            if outward:
+                f.loop(count, lambda n: (rows + n * width).store((lanes + n).load()))
+            else:
+                f.loop(count, lambda n: (lanes + n).store((rows + n * width).load()))
+
+    f.loop(4 * len(columns), column, step=4)

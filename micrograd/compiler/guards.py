@@ -1,0 +1,216 @@
+"""Noticing when something that a traced function read has changed.
+
+A trace bakes in every plain number that the function got from a global, a closure, an attribute,
+a container or an array. So before tracing we walk from the function to everything that its code
+can name, and make a guard for each step. A trace is used only while all its guards hold.
+"""
+
+import dis
+import functools
+import inspect
+import operator
+import random
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable
+from functools import partial
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from micrograd.custom import Custom
+from micrograd.engine import Value
+from micrograd.recording import TraceError
+
+type Guard = tuple[Callable[[], object], object]
+"""A function, and the very object that it returns as long as nothing has changed."""
+
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_PLAIN = {float, int, bool, str, bytes, type(None), Value}
+_MISSING = object()
+
+
+def holds(guard: Guard) -> bool:
+    try:
+        return guard[0]() is guard[1]
+    except ValueError:  # such as a list that now has an array where a number was
+        return False
+
+
+class Watch:
+    """Everything that the roots can reach. Make it before a trace, and call `finish` after."""
+
+    def __init__(self, *roots: object) -> None:
+        self.guards: list[Guard] = []
+        self.generators: list[Callable[[], str]] = []
+        self.names = {"__call__", "__getitem__", "__iter__", "__wrapped__", "parameters"}
+        self.seen: dict[int, object] = {}
+        self.guarded: set[tuple[int, str]] = set()
+        self.objects: list[tuple[object, set[str]]] = []
+        self.queue = list(roots)
+        self.packages = {_package(inspect.unwrap(root)) for root in roots if callable(root)}
+        while self.queue:
+            while self.queue:
+                self._visit(self.queue.pop())
+            for owner, done in self.objects:  # new code may have named more of their attributes
+                self._attributes(owner, self.names - done)
+                done |= self.names
+        self.states = [state() for state in self.generators]
+
+    def finish(self) -> list[Guard]:
+        """The guards, less those that the function broke itself, as by counting its calls."""
+        if self.states != [state() for state in self.generators]:
+            raise TraceError(
+                "cannot draw random numbers inside jit, vmap or fit: every call would get the same "
+                "ones. Draw them outside, and pass them in as arguments or as columns of the data"
+            )
+        return list(filter(holds, self.guards))
+
+    def _follow(self, read: Callable[[], object], guard: bool = True) -> None:
+        found = read()
+        if guard:
+            self.guards.append((read, found))
+        self.queue.append(found)
+
+    def _visit(self, x: Any) -> None:
+        if type(x) in _PLAIN or id(x) in self.seen:
+            if type(x) is Value and "grad" in self.names:
+                self._attribute(x, "grad")
+            return
+        self.seen[id(x)] = x
+        if isinstance(x, FunctionType):
+            self._function(x)
+        elif isinstance(x, list | dict | set):
+            self.guards.append((partial(operator.eq, x, x.copy()), True))
+            self.queue += x.values() if isinstance(x, dict) else x
+        elif isinstance(x, tuple):
+            self.queue += x
+        elif isinstance(x, random.Random | np.random.Generator | np.random.RandomState):
+            self.generators.append(lambda: repr(_generator_state(x)))
+        elif hasattr(type(x), "__array__") and not isinstance(x, np.generic):
+            self._array(x)
+        elif isinstance(x, partial):
+            self.queue += [x.func, x.args, x.keywords]
+        elif isinstance(x, Custom):
+            self.queue += [x.f, x.rule]
+        elif isinstance(x, property | staticmethod | classmethod | functools.cached_property):
+            self.queue += [getattr(x, name, None) for name in ("fget", "__func__", "func")]
+        elif inspect.isroutine(x) and not hasattr(x, "__wrapped__"):
+            owner = getattr(x, "__self__", None)
+            self.queue += [x.__func__] if isinstance(x, MethodType) else []
+            self.queue += [] if isinstance(owner, ModuleType) else [owner]
+        elif _package(x) == "micrograd" and hasattr(x, "f"):  # a transformed or compiled function
+            self.queue.append(x.f)
+        else:
+            self.objects.append((x, set()))
+            self.queue += [] if isinstance(x, type) else filter(self._is_users, type(x).__mro__)
+
+    def _is_users(self, x: object) -> bool:
+        """Whether a function, class or module is the user's own, or a model's from `nn`."""
+        module = x if isinstance(x, ModuleType) else sys.modules.get(x.__module__)
+        name = getattr(module, "__name__", "")
+        if name.partition(".")[0] in {"micrograd", *sys.stdlib_module_names}:
+            return name == "micrograd.nn"
+        installed = (getattr(module, "__file__", None) or "").startswith(_LIBRARIES)
+        return not installed or _package(x) in self.packages - {"numpy"}
+
+    def _function(self, f: FunctionType) -> None:
+        own = self._is_users(f)
+        for cell in f.__closure__ or ():
+            if cell != type(cell)():  # it is not empty
+                self._follow(partial(getattr, cell, "cell_contents"), guard=own)
+        if not own:
+            return
+        chains, names = _mentions(f.__code__)
+        self.names |= names
+        self.queue += [f.__defaults__, f.__kwdefaults__]
+        if _package(f) == "micrograd":
+            return
+        if vars(f):
+            self.objects.append((f, set()))
+        for name, *path in chains:
+            owner = f.__globals__.get(name)
+            if (id(f.__globals__), name) not in self.guarded:
+                self.guarded.add((id(f.__globals__), name))
+                self._follow(partial(f.__globals__.get, name))
+            while path and isinstance(owner, ModuleType):  # as in mg.tanh, or config.rate
+                self._attribute(owner, path[0], guard=self._is_users(owner))
+                owner = getattr(owner, path.pop(0), None)
+            self.names.update(path)
+
+    def _attributes(self, owner: Any, names: set[str]) -> None:
+        """Follow the stored attributes among these names. No property is run."""
+        if isinstance(owner, ModuleType | type) and not self._is_users(owner):
+            for name in names & {"random", *random.__all__} & vars(owner).keys():
+                self._attribute(owner, name, guard=False)
+            return
+        if isinstance(owner, type):
+            for name in names & vars(owner).keys():
+                self._follow(partial(vars(owner).get, name), guard=_package(owner) != "micrograd")
+            return
+        for name in names & (getattr(owner, "__dict__", {}).keys() | _class_data(type(owner))):
+            self._attribute(owner, name)
+
+    def _attribute(self, owner: object, name: str, guard: bool = True) -> None:
+        if (id(owner), name) not in self.guarded:
+            self.guarded.add((id(owner), name))
+            self._follow(partial(getattr, owner, name, _MISSING), guard)
+
+    def _array(self, x: Any) -> None:
+        array = np.asarray(x)
+        if array.dtype == object and array is x:
+            self.queue += array.flat
+        elif array.dtype.kind not in "biuf" or (array is x and not x.flags.writeable):
+            return
+        copy = array.copy()  # which keeps an object array's items alive
+        before = copy.tobytes()
+        self.guards.append((lambda: np.asarray(x).tobytes() == before and copy is not x, True))
+
+
+def _package(x: object) -> str:
+    name = x.__name__ if isinstance(x, ModuleType) else getattr(x, "__module__", None)
+    return (name or "").partition(".")[0]
+
+
+def _generator_state(generator: Any) -> object:
+    if isinstance(generator, random.Random):
+        return random.Random.getstate(generator)
+    bits = getattr(generator, "bit_generator", None)
+    return bits.state if bits else generator.get_state()
+
+
+@functools.lru_cache(256)
+def _class_data(kind: Any) -> set[str]:
+    """The names of a class's slots, and of its attributes that are no methods or properties."""
+    return {
+        name
+        for base in kind.__mro__
+        for name, x in vars(base).items()
+        if isinstance(x, MemberDescriptorType) or not hasattr(x, "__get__")
+    }
+
+
+@functools.lru_cache(1024)
+def _mentions(code: CodeType) -> tuple[list[list[str]], set[str]]:
+    """The globals that code reads, each with the attributes chained to it; and other attributes."""
+    chains: list[list[str]] = []
+    names = {c for c in code.co_consts if isinstance(c, str) and c.isidentifier()}  # for getattr
+    chained = False
+    for instruction in _instructions(code):
+        if instruction.opname == "LOAD_ATTR" and chained:
+            chains[-1].append(instruction.argval)
+            continue
+        chained = instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+        if chained:
+            chains.append([instruction.argval])
+        elif instruction.opname in ("LOAD_ATTR", "LOAD_SUPER_ATTR"):
+            names.add(instruction.argval)
+    return chains, names
+
+
+def _instructions(code: CodeType) -> Iterable[dis.Instruction]:
+    yield from (i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)

@@ -1,0 +1,105 @@
+"""What `fit` minimises: one row's loss, traced with its gradient."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from micrograd import adjoints, faults, tree
+from micrograd.compiler import native
+from micrograd.compiler.guards import Watch, holds
+from micrograd.compiler.program import SAMPLE, SHARED
+from micrograd.compiler.steps import choose_lanes
+from micrograd.compiler.trace import Trace
+from micrograd.engine import Value, topological_order
+from micrograd.op import OPS
+from micrograd.optim import Optimizer
+
+type Function = Callable[..., Any]
+
+
+class Objective:
+    """`loss(model(x), y)` for rows shaped like these, as the program that `Steps` needs."""
+
+    @staticmethod
+    def of(
+        optimizer: Optimizer, model: Function, loss: Function, x: Any, y: Any, batch: int
+    ) -> Objective:
+        """The objective from the optimizer's last run if that is still valid, or a new one."""
+        lanes = choose_lanes(batch, native.host().width)
+        key = (model, loss, x.shape, y.shape, lanes, list(optimizer.params))
+        last = vars(optimizer).get("_objective")
+        if last is None or last.key != key or not all(map(holds, last.guards)):
+            last = vars(optimizer)["_objective"] = Objective(key, [*x.flat, *y.flat])
+        return last
+
+    def __init__(self, key: tuple[Any, ...], row: list[float]) -> None:
+        self.key = key
+        self.model, self.loss, x_shape, y_shape, self.lanes, params = key
+        self.shape = tree.Shape(tuple, None, tuple(map(_row_shape, (x_shape, y_shape))))
+        watch, trace = Watch(self.model, self.loss), Trace()
+        trace.bind([*params, Value(0.0)], SHARED)
+        *inputs, weight = trace.inputs([*row, 1.0], SAMPLE if self.lanes > 1 else SHARED)
+
+        def gradient() -> list[Any]:
+            total = weight * self._loss(inputs)
+            order = topological_order([total], within=trace.nodes)
+            self._check(order, params, trace.nodes)
+            self.classes = {
+                (inputs.index(index), len(node._operands()) - 1)
+                for node in order
+                if node._rule is OPS["cross_entropy"]
+                if isinstance(index := node._operands()[0], Value) and index in inputs
+            }
+            return [
+                *adjoints.as_graph(total, [n for n in order if n in trace.nodes], params),
+                total,
+            ]
+
+        results = trace.lower(trace.run(gradient))
+        self.program = trace.builder.finish([trace.builder.total(x) for x in results])
+        self.captured, self.guards = trace.captured, watch.finish()
+
+    def _loss(self, row: list[Any]) -> Any:
+        x, target = tree.unflatten(self.shape, row)
+        result = self.loss(self.model(x), target)
+        leaves, shape = tree.flatten(result)
+        if len(leaves) != 1 or [*shape.others()]:
+            raise TypeError(f"the loss of a row must be one number, got {result!r:.60}")
+        return leaves[0]
+
+    @staticmethod
+    def _check(order: list[Value], params: list[Value], inside: set[object]) -> None:
+        trained = set(params)
+        earlier = [node for node in order if node._rule is not None and node not in inside]
+        if not trained.isdisjoint(topological_order(earlier)):
+            raise ValueError(
+                "the model uses a Value that was computed from its parameters before the call, and "
+                "that would not follow them as they change. Compute it inside the model"
+            )
+        if trained.isdisjoint(order):
+            raise ValueError("the loss does not depend on any of the optimizer's parameters")
+
+    def check_classes(self, table: Any) -> None:
+        """Refuse data that `cross_entropy` would get as a class index, if it is none."""
+        for column, count in self.classes:
+            for row in np.flatnonzero(~np.isin(table[:, column], range(count)))[:1]:
+                raise ValueError(
+                    f"row {row} has the class index {table[row, column]:g}, but there are {count} "
+                    f"logits, so it must be a whole number from 0 to {count - 1}"
+                )
+
+    def diagnose(self, table: Any, rows: list[int]) -> str:
+        """Run these rows in the engine, to name the op that first left the finite numbers."""
+        for row in rows:
+            try:
+                loss = self._loss([Value(x) for x in table[row]])
+            except ValueError as error:
+                return f"on row {row}, {error}"
+            if fault := faults.first_fault(loss, finite=True):
+                return f"on row {row}, {fault[1]}"
+        return "the batch's loss or the update overflowed"
+
+
+def _row_shape(shape: tuple[int, ...]) -> tree.Shape:
+    return tree.Shape("array", shape) if shape else tree.NUMBER
