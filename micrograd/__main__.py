@@ -1,0 +1,5 @@
+"""`python -m micrograd`."""
+
+from micrograd.cli import main
+
+raise SystemExit(main())
