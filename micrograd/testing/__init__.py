@@ -2,5 +2,18 @@
 
 from micrograd.testing.check import gradcheck
 from micrograd.testing.report import GradientError, Inconclusive, Report
+lazy from micrograd.testing.formulas import Expression
+lazy from micrograd.testing.search import assert_gradients
+lazy from micrograd.testing.strategies import expressions, networks, values
 
-__all__ = ["GradientError", "Inconclusive", "Report", "gradcheck"]
+__all__ = [
+    "Expression",
+    "GradientError",
+    "Inconclusive",
+    "Report",
+    "assert_gradients",
+    "expressions",
+    "gradcheck",
+    "networks",
+    "values",
+]

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from functools import cache
-from math import inf, isfinite, nan, ulp
+from math import inf, isfinite, nan, sqrt, ulp
+
+WIDEST = 1e307
+"""The longest step."""
 
 STAIR = 1e-3
 """Steps both wider and taller than this may be meant, as `floor`'s are, and not be rounding."""
@@ -18,14 +21,44 @@ class Curve:
         self.at = cache(lambda t: y if t == x else attempt(f, t))
         self.x, self.y, self.noise = x, y, max(noise, ulp(y))
         self.scale = max(abs(x), 1.0)
-        # The range of steps worth trying. Subnormal steps from 0 would have too few digits.
-        self.finest = ulp(x) if x else 1e-290
-        self.widest = min(1e30 * self.scale, 1e308)
+        self.finest = ulp(x) if x else 1e-290  # subnormal steps from 0 would have too few digits
         self.stairs = False
 
     def change(self, step: float) -> float:
         """f(x + step) - f(x)."""
         return self.at(self.x + step) - self.y
+
+    def first_change(self, side: float) -> float:
+        """The shortest step that changes f by more than noise, or leaves its domain."""
+
+        def is_level(step: float) -> bool:
+            return abs(self.change(side * step)) <= self.noise
+
+        near, far = self.finest, 1e-6 * self.scale
+        while is_level(far):  # go far only when it is needed: f may be slow out there
+            if far == WIDEST:
+                return far
+            near, far = far, min(far * max(10.0, far / self.scale), WIDEST)
+        while far > 1.001 * near and near < (middle := sqrt(near) * sqrt(far)) < far:
+            near, far = (middle, far) if is_level(middle) else (near, middle)
+        return far
+
+    def is_constant(self) -> bool:
+        """Whether no step at all changes f."""
+        return self.first_change(-1.0) == self.first_change(1.0) == WIDEST
+
+    def is_flat(self) -> bool:
+        """Whether f is constant on each side for good, or up to a corner, a jump or an edge.
+
+        Where tanh has rounded to 1 it is not flat: that stretch fades out a last digit at a time.
+        """
+        if self.is_constant():
+            return self.noise < STAIR  # or a wave of ordinary size could hide in the last digit
+        ends = [side * self.first_change(side) for side in (-1.0, 1.0)]
+        return not any(
+            abs(step) < WIDEST and abs(self.change(1.01 * step)) <= 1e3 * self.noise
+            for step in ends
+        )
 
     def measure_noise(self) -> None:
         """Raise `noise` to the size of the jumps that cancellation inside `f` leaves in its values.
@@ -44,7 +77,7 @@ class Curve:
     def _jumps(self, side: float) -> tuple[float, float]:
         """The largest jump on one side, and the step within which the first one lies."""
         step, largest, reach, straight = 16 * self.finest, 0.0, 0.0, True
-        while step < self.widest and (straight or step < abs(self.x)):
+        while step < WIDEST and (straight or step < abs(self.x)):
             end = self.x + side * step
             bend = self._bend(self.x, end)
             floor = 2 * max(largest, self.noise, ulp(self.at(end)))
@@ -54,31 +87,22 @@ class Curve:
                 straight = False
                 if jump := self._jump(self.x, end, floor):
                     largest, reach = jump, reach or step
-            step *= 7.3 if step > 1e-30 * self.scale or step < abs(self.x) else 7.3e3
+            step *= 7.3 if 1e-20 < step / (abs(self.x) or 1.0) < 1e20 or not straight else 7.3e5
         return largest, reach
 
     def _jump(self, a: float, b: float, floor: float) -> float:
         """Close in on a jump between a and b. Halving shrinks any other bend, but not a jump's."""
         bend = first = self._bend(a, b)
-        for _ in range(40):
-            if abs(b - a) < 4 * ulp(max(abs(a), abs(b))):
-                break
+        while abs(b - a) >= 4 * max(ulp(a), ulp(b), self.finest):
             middle = a + (b - a) / 2
             half, a, b = max((self._bend(a, middle), a, middle), (self._bend(middle, b), middle, b))
             if not max(floor, 0.35 * bend) < half < 8 * first:  # smooth, or a pole
                 return 0.0
             bend = half
-        if abs(a - self.x) > 1e6 * self.finest:  # f may be far larger there, and round more
-            slope = abs((self.at(b) - self.at(a)) / (b - a))
-            coarse = abs(b - a) < 4 * ulp(max(abs(a), abs(b)))
-            if bend < 4 * ulp(self.at(a)) or (coarse and self._steep(a, b, slope)):
-                return 0.0
-        return bend
-
-    def _steep(self, a: float, b: float, slope: float) -> bool:
-        """Whether f keeps up this slope beyond a and b, so that it is no jump between them."""
+        # Far from x, f may be much larger or steeper, and its last digit a jump that x never sees.
         width = 64 * (b - a)
-        return abs((self.at(b + width) - self.at(a - width)) / (2 * width)) > slope / 8
+        last_digit = 4 * ulp(self.at(a)) + abs(self.at(b + 2 * width) - self.at(b + width)) / 16
+        return 0.0 if abs(a - self.x) > 1e6 * self.finest and bend < last_digit else bend
 
     def _bend(self, a: float, b: float) -> float:
         """Twice the distance of f, halfway from a to b, from the chord."""

@@ -5,7 +5,16 @@ from math import copysign, inf, isfinite, isinf, nan, sqrt, ulp
 from typing import Literal, NamedTuple
 
 from micrograd.testing.curve import Curve, attempt
-from micrograd.testing.differences import CENTRAL, LEFT, RIGHT, Slope, diverges, sweep
+from micrograd.testing.differences import (
+    CENTRAL,
+    LEFT,
+    RIGHT,
+    UNSETTLED,
+    Slope,
+    diverges,
+    sharpen,
+    sweep,
+)
 
 RESOLUTION = 4e-4
 """A derivative is right only if an error of this share of it, or more, is ruled out."""
@@ -51,72 +60,97 @@ def judge(curve: Curve, claim: float, rule: Callable[[float], float]) -> Finding
     if isinf(claim) and diverges(curve, copysign(1.0, claim)):
         return Finding("right", claim, 0.0, "vertical")
     sides = [slope for side in (LEFT, RIGHT) if (slope := sweep(curve, side))]
-    if not sides:
-        return Finding("open", nan, inf, "no finite slope on either side")
-    low, high = min(s.value - s.bound for s in sides), max(s.value + s.bound for s in sides)
-    slope = Slope(low / 2 + high / 2, high / 2 - low / 2, min(s.step for s in sides))
-    gap = abs(sides[0].value - sides[-1].value)
-    kink = gap > 2 * (sides[0].bound + sides[-1].bound)
+    low = min([s.value - s.bound for s in sides], default=-inf)
+    high = max([s.value + s.bound for s in sides], default=inf)
+    margin = sum(s.bound for s in sides)
+    gap = abs(sides[0].value - sides[-1].value) if sides else 0.0
+    # From afar any bend looks like a kink, so a real one must show within a short step.
+    kink = gap > 2 * margin and curve.noise < 1e-6 * curve.scale * gap
     note = "kink" if kink else "one-sided" if len(sides) == 1 else ""
-    if not note and (central := sweep(curve, CENTRAL)) and central.bound < slope.bound:
-        slope = central
+    slope = Slope(low / 2 + high / 2, high / 2 - low / 2, min([s.step for s in sides], default=0))
+    if not kink:
+        near = [s for s in sides if s.step < curve.scale and gap <= 2 * margin < inf]
+        central = sweep(curve, CENTRAL) or UNSETTLED
+        slope = min([central, slope, *near], key=lambda s: s.bound)
+        if RESOLUTION / 8 * abs(central.value) < slope.bound < abs(central.value) / 10:
+            slope = min(slope, sharpen(curve, central), key=lambda s: s.bound)
+        margin = slope.bound
     if isinf(slope.bound):
         for side in sides:  # f jumps or turns vertical on one side, and may be smooth on the other
-            if _confirms(curve, side, claim) and _is_close(curve, claim):
+            if _confirms(curve, side, claim, rule):
                 return Finding("right", side.value, side.bound, "one-sided")
         return Finding("open", nan, inf, "the difference quotients approach no limit")
 
-    found = Finding("open", slope.value, slope.bound, note)
+    found, error = Finding("open", slope.value, slope.bound, note), abs(claim - slope.value)
     if not isfinite(claim):
         return found._replace(verdict="wrong")
-    margin = sum(s.bound for s in sides) if kink else slope.bound
-    excess = abs(claim - slope.value) - slope.bound
-    if excess > margin + SLACK * abs(claim):
+    if error > slope.bound + margin + SLACK * abs(claim):
         if curve.stairs:
             return found._replace(bound=inf, note="a staircase, by design or by rounding")
-        if not _is_steady(curve, claim, rule, excess):
-            hidden = max(abs(claim - slope.value), curve.noise / curve.scale)
+        excess = error - slope.bound if kink else error
+        if not _is_visible(curve, slope, claim, rule, excess) or _creeps(curve, slope, claim, rule):
+            hidden = max(error, curve.noise / curve.scale)
             return found._replace(bound=slope.bound + hidden, note="rounding hides the slope")
         return found._replace(verdict="wrong")
-    if kink:
-        right = _is_close(curve, gap) and margin < RESOLUTION * gap
-    else:
-        right = _confirms(curve, slope, claim)
+    right = margin < RESOLUTION * gap if kink else _confirms(curve, slope, claim, rule)
     return found._replace(verdict="right") if right else found
 
 
-def _confirms(curve: Curve, slope: Slope, claim: float) -> bool:
+def _confirms(curve: Curve, slope: Slope, claim: float, rule: Callable[[float], float]) -> bool:
     """Whether the estimate agrees with the claim, and is sharp enough for that to mean much."""
     error = abs(claim - slope.value)
     if not error <= 2 * slope.bound + SLACK * abs(claim) < inf:
         return False
     if error + slope.bound < RESOLUTION * abs(claim):
         return True
-    # No share of 0 can be resolved. It is enough that f is level here, and plainly not nearby.
-    changes = [abs(curve.change(side * 2 * slope.step)) for side in CENTRAL]
-    change = max([c for c in changes if isfinite(c)], default=0.0)
-    if claim == 0 and (curve.noise < 1e-300 or (change == 0 and slope.step > 1e20)):
+
+    # No share of 0 can be resolved. It will do that f is flat, or at a stationary point.
+    if claim == 0 and (slope.bound < 1e-320 or curve.is_flat()):
         return True
+    steps = [h for side in CENTRAL if isfinite(curve.change(h := side * 2 * slope.step))]
+    if not any(attempt(rule, curve.x + h) for h in steps):
+        return False  # the rule says 0 even where f moves
+    if claim == 0 and curve.noise < 1e-300:
+        return True
+    changes = [abs(curve.change(h)) for h in steps]
     # The float nearest to a stationary point, such as π/2 for sin, counts as that point.
     level = abs(claim) <= 4 * (min(changes) / slope.step) * (ulp(curve.x) / slope.step)
-    return (claim == 0 or level) and change > 1e4 * max(curve.noise, slope.bound * slope.step)
+    return level and max(changes) > 1e4 * max(curve.noise, slope.bound * slope.step)
 
 
-def _is_close(curve: Curve, slope: float) -> bool:
-    """Whether this slope shows within a short step. From afar, any bend looks like a kink."""
-    return slope == 0 or curve.noise < 1e-6 * curve.scale * abs(slope)
+def _is_visible(
+    curve: Curve, slope: Slope, claim: float, rule: Callable[[float], float], error: float
+) -> bool:
+    """Whether f departs from the claim, and the rule keeps to it, over the step that shows `error`.
 
-
-def _is_steady(curve: Curve, claim: float, rule: Callable[[float], float], error: float) -> bool:
-    """Whether the rule keeps to its claim over the steps that it takes for `error` to show.
-
-    If not, it may be telling of a detail smaller than rounding, as cos(x) does for 1e20 + sin(x).
+    If not, the rule may be telling of a detail below rounding, as cos(x) does for 1e20 + sin(x).
     """
-    reach = 8 * (curve.noise / error)
+
+    def departure(slope_at: Callable[[float], float], step: float) -> float:
+        slopes = [s for side in CENTRAL if isfinite(s := slope_at(side * step))]
+        return sum(slopes) / len(slopes) - claim if slopes else nan
+
+    def drift(step: float) -> float:  # this blend of two steps cancels the rule's curvature
+        near, far = (departure(lambda h: attempt(rule, curve.x + h), s) for s in (step / 2, step))
+        return abs(4 * near - far) / 3
+
+    reach = max(6 * (curve.noise / error), 100 * curve.scale if curve.is_constant() else 0.0)
     if reach < 1e-9 * (abs(curve.x) or 1.0):
         return True
-    for step in (reach, 0.61 * reach, 0.23 * reach):
-        nearby = [y for side in CENTRAL if isfinite(y := attempt(rule, curve.x + side * step))]
-        if not nearby or abs(sum(nearby) / len(nearby) - claim) > error / 4:
-            return False
-    return True
+    if reach > slope.step / 20 and slope.bound < abs(slope.value) / 10:
+        reach = slope.step / 20  # the error was seen through many short steps, not one long one
+    elif not abs(departure(lambda h: curve.change(h) / h, reach)) > error / 2:
+        return False
+    return all(drift(reach / sqrt(i)) < error / 2 for i in range(1, 9))
+
+
+def _creeps(curve: Curve, slope: Slope, claim: float, rule: Callable[[float], float]) -> bool:
+    """Whether the rule nears its claim too slowly for differences to follow, as x**0.1 nears 0."""
+    for side in CENTRAL:
+        far, near, nearest = (
+            abs(attempt(rule, curve.x + side * slope.step * share) - claim)
+            for share in (1, 1e-2, 1e-4)
+        )
+        if SLACK * abs(claim) < far < 25 * near and 1.001 * nearest < near < 25 * nearest:
+            return True
+    return False
