@@ -59,11 +59,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"cannot write {args.output}: there is no folder {folder}")
 
     y = formula(*variables.values())
+    y.label = y.label or ("out" if "y" in variables else "y")
     y.backward()
     _report(y, variables, args.json)
     prose = sys.stderr if args.json else sys.stdout  # so that stdout stays valid JSON
     if explained:
-        print(f"\n{viz.explain(y, explained[0], names=variables)}", file=prose)
+        print(f"\n{viz.explain(y, explained[0])}", file=prose)
     if args.output is not None:
         try:
             _write(y, Path(args.output))

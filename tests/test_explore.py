@@ -148,7 +148,7 @@ def test_a_folded_network_steps_by_layer(visit):
     loss.backward()
     norm = math.hypot(*(p.grad for p in model.layers[0].parameters()))
     assert page.inner_text("#title") == "From layer1 back to layer0"
-    assert panel(page)["layer0"] == f"grad norm {norm:.3g}"
+    assert panel(page)["parameters of layer0"] == f"grad norm {norm:.3g}"
 
 
 def test_the_first_nan_is_named_at_its_step(visit):

@@ -104,7 +104,7 @@ def test_the_samples_of_a_batch_are_stacked(add_up, wrap):
     losses = [nn.mse_loss(model([wrap(i % 7), wrap(1)]), i) for i in range(50)]
     seen = view(add_up(losses) / 50)
     assert len(seen.nodes) <= 7
-    assert notes(seen).count("50 samples") == 3
+    assert sum("50 samples" in note for note in notes(seen)) == 4
 
 
 def test_a_long_chain_folds_with_its_count_and_its_derivative():

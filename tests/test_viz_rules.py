@@ -24,7 +24,7 @@ def formulas(node):
         (lambda x, y: x**-1, ["-1 × x**(-2)", "0"]),
         (lambda x, y: x.log(), ["1 / x"]),
         (lambda x, y: x.tanh(), ["1 − tanh(x)**2"]),
-        (lambda x, y: x.relu(), ["0 if x ≤ 0, else 1"]),
+        (lambda x, y: mg.where(x, y, 0), ["0", "0 if x = 0, else 1", "0 if x ≠ 0, else 1"]),
     ],
 )
 def test_formulas(f, expected):

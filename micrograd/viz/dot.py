@@ -5,7 +5,6 @@ background reads on light and dark pages alike.
 """
 
 import html
-from collections import Counter
 from collections.abc import Callable, Iterable
 from math import inf, log10
 
@@ -17,7 +16,7 @@ from micrograd.viz.graph import Graph
 from micrograd.viz.names import Names
 from micrograd.viz.network import Layer, Neuron
 from micrograd.viz.render import Picture
-from micrograd.viz.view import Amount, Node, Role, Sign, View
+from micrograd.viz.view import Amount, Edge, Node, Role, Sign, View
 
 INK, GREY, PAPER = "#1f2328", "#59636e", "#f6f8fa"
 
@@ -107,25 +106,37 @@ def _add_nodes(picture: Picture, view: View) -> None:
 
 def _add_edges(picture: Picture, view: View, rankdir: str) -> None:
     widths = _log_scale([edge.amount for edge in view.edges])
-    crowd = Counter(edge.target.inside for edge in view.edges)
+    into_neurons: dict[tuple[Layer | Neuron, ...], list[Edge]] = {}
+    for edge in view.edges:
+        if edge.target.box.kind == "neuron":
+            into_neurons.setdefault(edge.target.inside, []).append(edge)
+    if into_neurons:  # between layers, straight lines read better than curves
+        picture.graph_attr.update(splines="false", nodesep="0.25", ranksep="0.5")
+        picture.graph_attr["remincross"] = "false"  # it would shuffle the neurons
     for i, edge in enumerate(view.edges):
         colour, style, _ = SIGNS[edge.amount.sign]
         width = 1.3 + 3.2 * widths(edge.amount)
         attributes = {"id": f"e{i}", "color": colour, "style": style, "penwidth": f"{width:.2f}"}
         label = _card(_text(edge.label, size=10), colour, 2) if edge.label else None
         if edge.target.box.kind == "neuron":
-            # Between layers, straight lines read better than curves. A label sits on its line,
-            # or in a tooltip where the lines are too many.
-            picture.graph_attr.update(splines="false", nodesep="0.34")
-            picture.graph_attr["remincross"] = "false"  # it would shuffle the neurons
             tail, head = PORTS[rankdir]
-            attributes |= {"tailport": tail, "headport": head, "minlen": "12"}
-            if label and crowd[edge.target.inside] <= 9:
-                attributes |= {"headlabel": label, "labelangle": "0", "labeldistance": "6"}
+            attributes |= {"tailport": tail, "headport": head, "minlen": "6"}
+            end = _roomy_end(into_neurons[edge.target.inside], rankdir)
+            if label and end:
+                attributes |= {f"{end}label": label, "labelangle": "0", "labeldistance": "6"}
             elif label:
                 attributes["tooltip"] = f"local derivative {edge.label}"
             label = None
         picture.edge(edge.source.id, edge.target.id, label, **attributes)
+
+
+def _roomy_end(edges: list[Edge], rankdir: str) -> str | None:
+    """The end at which the straight edges into a layer have room for labels, if either has."""
+    if len({edge.source for edge in edges}) == len(edges):
+        return "tail"
+    if len({edge.target for edge in edges}) == len(edges):
+        return "head"
+    return "head" if len(edges) <= 6 and rankdir in ("LR", "RL") else None
 
 
 def _log_scale(amounts: list[Amount]) -> Scale:

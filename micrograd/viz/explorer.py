@@ -153,7 +153,7 @@ class _Story:
                 if _is_scalar(edge):
                     rows.append(self._running_sum(source, flows, waiting))
                 elif not waiting:
-                    rows.append((source.name, source.gradient))
+                    rows.append(_summary(source))
                 so_far = f"grad {number(sum(flows))}" if flows else "grad ?"
                 yield {
                     "phase": "backward",
@@ -226,7 +226,7 @@ class _Story:
         edges = self.out_of[node]
         rows = [(f"from {e.target.name}", self._product(e) or _carried(e)) for e in edges]
         if node.result is None or node.box.kind == "layer":
-            return [_folded(node), *rows, ("in all", node.gradient), *self._fault(node)]
+            return [_folded(node), *rows, _summary(node), *self._fault(node)]
         terms = [factor(e.flow) for e in edges if _is_scalar(e) and e.flow is not None]
         total = number(self.graph.gradient(node.result) or 0.0)
         total = f"{' + '.join(terms)} = {total}" if len(terms) > 1 else total
@@ -249,6 +249,10 @@ def _is_scalar(edge: Edge) -> bool:
 
 def _folded(node: Node) -> Row:
     return "folded", listed([text for text in (node.op, *node.notes) if text], 8)
+
+
+def _summary(node: Node) -> Row:
+    return f"parameters of {node.name}" if node.box.kind == "layer" else node.name, node.gradient
 
 
 def _carried(edge: Edge) -> str:

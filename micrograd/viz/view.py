@@ -120,7 +120,7 @@ class View:
         node.op, node.notes = _describe(box, graph)
         if box.name and node.result is not None:  # a neuron may also have a name of the user's
             given = graph.names.get(node.result, "")
-            node.notes += [] if given.startswith(box.name) else [given]
+            node.notes += [] if given.startswith(box.name) else [f"output: {given}"]
 
         weights = [v for n in box.neurons for v in n.parameters] if box.kind == "layer" else []
         gradients = [graph.gradient(v) for v in weights or results]
