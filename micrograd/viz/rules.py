@@ -6,7 +6,7 @@ from typing import NamedTuple
 from micrograd.engine import Value, topological_order
 from micrograd.op import Gated, Op, Scalar
 from micrograd.recording import Tape, tracing
-from micrograd.viz.notation import INFIX, listed, number, plain
+from micrograd.viz.notation import listed, number, plain
 
 # How tightly a formula holds together. It gets brackets inside one that binds more tightly.
 CHOICE, LOGIC, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(8)
@@ -85,7 +85,7 @@ def _apply(op: Op, xs: list[Formula]) -> Formula:
     if op.notation == "-{0}":
         return Formula(f"-{xs[0].within(PRODUCT if xs[0].binding != SIGN else ATOM)}", SIGN)
     if op.notation:
-        text = op.notation.replace(" - ", f" {INFIX['-']} ")
+        text = op.notation.replace(" - ", " − ").replace(" * ", " × ")
         return Formula(text.format(*(x.within(ATOM) for x in xs)), SUM if " " in text else ATOM)
     if op.name == "where" and op.arity == 3:
         return _choice(*xs)
