@@ -16,10 +16,11 @@ def as_numbers(root: Value, order: Sequence[Value]) -> dict[Value, float]:
         adjoint, op = adjoints.get(node), node._rule
         if adjoint is None or op is None:
             continue
+        partials: Sequence[Scalar]
         if isinstance(op, Handmade):  # a closure need not be linear in the gradient it is given
             adjoint, partials = 1.0, op.measure(node, adjoint)
         else:
-            partials = op.slopes or op.partials(node._data, *node._recorded())  # type: ignore[assignment]
+            partials = op.slopes or op.partials(node._data, *node._recorded())
         for operand, partial in zip(node._operands(), partials):
             if partial is not None and type(operand) is not float:
                 adjoints[operand] = adjoints.get(operand, 0.0) + adjoint * partial
@@ -36,7 +37,11 @@ Where the condition fails, the adjoint is 0.
 
 def as_graph(root: Value, order: Sequence[Value], xs: Sequence[Value]) -> list[Scalar]:
     """∂root/∂x for each x, built from ops over the nodes in `order`."""
-    results: dict[Value, Scalar] = dict.fromkeys(xs)
+    return [_total(terms) for terms in as_terms(root, order, xs)]
+
+
+def as_terms(root: Value, order: Sequence[Value], xs: Sequence[Value]) -> list[list[Term]]:
+    """For each x, the terms that add up to ∂root/∂x, from the last consumer to the first."""
     terms: dict[Value, list[Term]] = {x: [] for x in xs}  # for every node that depends on an x
     path = []
     for node in order:
@@ -49,8 +54,8 @@ def as_graph(root: Value, order: Sequence[Value], xs: Sequence[Value]) -> list[S
         incoming, op = terms[node], node._rule
         if not incoming or op is None:
             continue
-        adjoint = results[node] = _total(incoming)
-        flows = _any(condition for _, _, condition in incoming)
+        adjoint = _total(incoming)
+        flows = _any(condition for _, _, condition in reversed(incoming))
         operands = node._operands()
         partials = op.slopes or op.partials(node, *map(_as_recorded, operands, node._recorded()))
         for operand, partial in zip(operands, partials):
@@ -61,7 +66,7 @@ def as_graph(root: Value, order: Sequence[Value], xs: Sequence[Value]) -> list[S
                 outgoing.append((ops.where(through, adjoint, 0.0), partial.partial, through))
             else:
                 outgoing.append((adjoint, partial, flows))
-    return [_total(terms[x]) if results[x] is None else results[x] for x in xs]
+    return [terms[x] for x in xs]
 
 
 def alias(node: Value, data: float) -> Value:
@@ -80,8 +85,8 @@ def _total(terms: list[Term]) -> Scalar:
     """Σ adjoint × partial, over the terms that flow."""
     if not terms:
         return 0.0
-    adjoints, partials, conditions = zip(*terms)
-    if any(c is not True and not (type(p) is float and isfinite(p)) for _, p, c in terms):
+    adjoints, partials, conditions = zip(*reversed(terms))  # in the order of the forward pass
+    if is_gated(terms):
         return gated_dot(*adjoints, *partials, *conditions)
     if all(type(p) is float and p == 1.0 for p in partials):
         return ops.sum(adjoints) if len(terms) > 1 else adjoints[0]
@@ -89,6 +94,14 @@ def _total(terms: list[Term]) -> Scalar:
         return ops.dot(adjoints, partials)
     adjoint, partial, _ = terms[0]
     return partial if type(adjoint) is float and adjoint == 1.0 else adjoint * partial
+
+
+def is_gated(terms: list[Term]) -> bool:
+    """Whether the conditions matter: they do not where an adjoint of 0 meets a finite constant."""
+    for _, partial, condition in terms:
+        if condition is not True and not (type(partial) is float and isfinite(partial)):
+            return True
+    return False
 
 
 def _any(conditions: Iterable[Scalar]) -> Scalar:

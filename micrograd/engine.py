@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Container, Iterable, Sequence
+from math import sumprod
 from typing import Any, NoReturn
 
 from micrograd import ops, recording
@@ -14,7 +15,7 @@ from micrograd.recording import refuse_if_tracing, tracing
 NOT_COMPUTED = float("0")
 """The `.grad` of a new Value: a zero that pictures can tell, with `is`, from a computed one."""
 
-_new = object.__new__
+_DOT, _new = OPS["dot"], object.__new__
 
 
 def _unary(name: str) -> Callable[[Value], Value]:
@@ -89,7 +90,8 @@ class Value(Operand, Classic, Picklable):
 
     # A node holds its op and operands, and their data as it was when the op ran. A constant
     # operand is None, with only its data kept. Ops of one or two operands fill the left and right
-    # slots, so that such a node is a single object. Others keep tuples on the left.
+    # slots, so that such a node is a single object. Others keep tuples on the left, except a
+    # neuron's dot, whose inputs are on the right so that a whole layer can share them.
     # Methods that assign say `node`: Python adds 8 bytes to each instance for every `self.x = `.
     __slots__ = (
         *("_data", "grad", "_rule", "_left", "_right", "_left_data", "_right_data"),
@@ -105,13 +107,17 @@ class Value(Operand, Classic, Picklable):
     label = ""
 
     def __init__(
-        self, data: float, _children: Iterable[Value] = (), _op: str = "", label: str = ""
+        node, data: float, _children: Iterable[Value] = (), _op: str = "", label: str = ""
     ) -> None:
-        record(None, data if type(data) is float else real(data), None, None, None, None, self)
+        node._data = data if type(data) is float else real(data)
+        node.grad = NOT_COMPUTED
+        node._rule = node._left = node._right = node._left_data = node._right_data = None
+        if recording.active:
+            recording.note(node)
         if _children or _op:
-            self._make_by_hand(_children, _op)
+            node._make_by_hand(_children, _op)
         if label:
-            vars(self)["label"] = label
+            vars(node)["label"] = label
 
     @property
     def data(self) -> float:
@@ -131,7 +137,7 @@ class Value(Operand, Classic, Picklable):
     def backward(node, seed: float = 1.0) -> None:
         """Add seed · ∂self/∂leaf to each leaf's `.grad`, and set the other nodes' afresh."""
         refuse_if_tracing("call backward()")
-        seed = real(seed)
+        seed = seed if type(seed) is float else real(seed)
         if node._rule is None:
             node.grad += seed
             return
@@ -208,6 +214,8 @@ class Value(Operand, Classic, Picklable):
         left, right = self._left, self._right
         if self._rule is None:
             return ()
+        if type(right) is tuple:
+            return _as_dot(left, right)
         if type(left) is tuple:
             return left
         if self._rule.arity == 1:
@@ -221,6 +229,8 @@ class Value(Operand, Classic, Picklable):
         """The operands' data, as it was when the op ran."""
         if self._rule is None:
             return ()
+        if type(self._right) is tuple:
+            return _as_dot(self._left_data, self._right_data)
         if type(self._left_data) is tuple:
             return self._left_data
         return (self._left_data, self._right_data)[: self._rule.arity]
@@ -233,16 +243,18 @@ class Value(Operand, Classic, Picklable):
 
     @property
     def _role(self) -> str | None:
-        """The mark "parameter", "neuron" or "constant", in a slot that leaves and dots spare."""
+        """What kind of node it is, if known: "parameter", "neuron" or "constant"."""
+        if type(self._right) is tuple:
+            return "neuron"
         return self._right_data if type(self._right_data) is str else None
 
 
-def record(
-    op: Op | None, data: float, left: Any, right: Any, x: Any, y: Any, node: Value | None = None
-) -> Value:
-    """Make the node for one application of an op. Every Value is filled in here."""
-    if node is None:
-        node = _new(Value)
+_USUAL = frozenset([float, Value])
+
+
+def record(op: Op | None, data: float, left: Any, right: Any, x: Any, y: Any) -> Value:
+    """Make the node for one application of an op."""
+    node = _new(Value)
     node._data = data
     node.grad = NOT_COMPUTED
     node._rule = op
@@ -251,17 +263,31 @@ def record(
     node._left_data = x
     node._right_data = y
     if recording.active:
-        for tape in recording.active:
-            tape.add(node)
+        recording.note(node)
     return node
+
+
+def weighted_sum(
+    weights: Sequence[Value], inputs: tuple[Scalar, ...], data: tuple[float, ...]
+) -> Scalar:
+    """The dot of weights and inputs, plus any last weight as a bias. `data` is the inputs' data."""
+    w = [v._data for v in weights if type(v) is Value and v._rule is None]
+    if len(w) < len(weights):  # they are not all leaves, as backward() assumes of this form
+        return _DOT.function(*_as_dot(weights, inputs))
+    total = sumprod(w, data) if len(w) == len(data) else sumprod(w[:-1], data) + w[-1]
+    return record(_DOT, total, tuple(weights), inputs, w, data)
+
+
+def _as_dot(weights: Sequence[Scalar], inputs: Sequence[Scalar]) -> tuple[Scalar, ...]:
+    return (*weights[: len(inputs)], *inputs, *weights[len(inputs) :])
 
 
 def split(operands: Iterable[Scalar]) -> tuple[tuple[Scalar, ...], tuple[float, ...]]:
     """The operands as Values and floats, and the data of each."""
-    nodes: list[Any] = [
-        v if type(v) is float or isinstance(v, Value) else real(v) for v in operands
-    ]
-    return tuple(nodes), tuple([v if type(v) is float else v._data for v in nodes])
+    nodes = tuple(operands)
+    if not _USUAL.issuperset(map(type, nodes)):
+        nodes = tuple([v if isinstance(v, Value) else real(v) for v in nodes])
+    return nodes, tuple([v if type(v) is float else v._data for v in nodes])
 
 
 def propagate(nodes: Iterable[Any], nothing: float | None) -> None:
@@ -282,6 +308,12 @@ def propagate(nodes: Iterable[Any], nothing: float | None) -> None:
             (p,) = op.slopes or op.partials(node._data, node._left_data)
             if p is not None:
                 left.grad += gradient * p
+        elif node._right is not None:  # a neuron: the rule for products, along two vectors
+            for weight, x in zip(left, (*node._right_data, 1.0)):
+                weight.grad += gradient * x
+            for x, weight in zip(node._right, node._left_data):
+                if type(x) is not float:
+                    x.grad += gradient * weight
         elif type(op) is Handmade:
             op.run(node)
         else:
@@ -317,17 +349,19 @@ def _reset_in_order(node: Any, zero: float) -> list[Value]:
     Having that very zero is what marks a node as seen, which saves `backward()` a set and a pass.
     """
     order: list[Value] = []
-    stack = [None]
+    stack, finished = [None], None
     while node is not None:
         left, right = node._left, node._right
         if type(left) is tuple:
-            waiting = [v for v in left if type(v) is not float and v._rule and v.grad is not zero]
-            if waiting:
-                stack += [node, *reversed(waiting)]
-                node = stack.pop()
-                continue
             if type(node._rule) is Handmade:
                 node._rule.check(node)
+            if (operands := right or left) is not finished:  # a layer's inputs need one look
+                interior = [v for v in operands if type(v) is not float and v._rule is not None]
+                if waiting := [v for v in interior if v.grad is not zero]:
+                    stack += [node, *reversed(waiting)]
+                    node = stack.pop()
+                    continue
+                finished = operands
         elif left is not None and left._rule is not None and left.grad is not zero:
             stack.append(node)
             node = left

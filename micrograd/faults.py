@@ -46,7 +46,9 @@ def first_fault(root: Value, *, finite: bool = False) -> tuple[Value, str] | Non
                     return node, f"the gradient through {describe(node)} is {product} = {flow}"
     for node in reversed(order):
         if faulty(found.get(node, 0.0)):
-            return node, f"the gradients that meet at {describe(node)} add up to {found[node]}"
+            meeting = f"the gradients that meet at {describe(node)} add up to {found[node]}"
+            cause = None if finite else first_fault(root, finite=True)
+            return (cause[0], f"{cause[1]}, and {meeting}") if cause else (node, meeting)
     return None
 
 

@@ -10,7 +10,7 @@ type Function = Callable[[float], float]
 
 def is_real(x: object) -> bool:
     """Whether `x` is a real number: an int, a float, a Fraction, a Decimal or a NumPy scalar."""
-    if isinstance(x, int | float):
+    if isinstance(x, (float, int)):
         return True
     if hasattr(x, "dtype"):
         return getattr(x, "shape", None) == () and getattr(x.dtype, "kind", "?") in "biuf"
@@ -21,7 +21,7 @@ def is_real(x: object) -> bool:
 
 def real(x: object) -> float:
     """Convert any real number to a float, and refuse everything else."""
-    if not is_real(x):
+    if type(x) is not int and not is_real(x):
         raise TypeError(f"expected a real number, got {type(x).__name__} {x!r:.60}")
     try:
         return float(x)  # type: ignore[arg-type]
@@ -80,6 +80,12 @@ def minimum(x: float, y: float) -> float:
 def sigmoid(x: float) -> float:
     small = math.exp(-abs(x))
     return (1.0 if x > 0 else small) / (1.0 + small)
+
+
+def sigmoid_slope(x: float) -> float:
+    """σ(x) (1 - σ(x)), without the cancellation that makes it 0 beyond x = 37."""
+    small = math.exp(-abs(x))
+    return small / ((1.0 + small) * (1.0 + small))
 
 
 def sech2(x: float) -> float:

@@ -26,15 +26,17 @@ class Module:
     def parameters(self) -> list[Value]:
         """Each parameter once. A Value that ops made, such as a stored output, is not one."""
 
-        def enter(module: Module) -> bool:  # a part that overrides this method has its own say
-            return module is self or type(module).parameters is Module.parameters
+        def enter(x: Any) -> bool:
+            if isinstance(x, Module):  # a part that overrides this method has its own say
+                return x is self or type(x).parameters is Module.parameters
+            return type(x) is not list or not all(map(_is_parameter, x))  # rows go in whole
 
         found: dict[Value, None] = {}
         for _, x in walk(self, enter):
             if isinstance(x, Value):
                 found[x] = None
-            elif isinstance(x, Module) and not enter(x):
-                found |= dict.fromkeys(x.parameters())
+            elif not enter(x):
+                found |= dict.fromkeys(x.parameters() if isinstance(x, Module) else x)
         return list(found)
 
     def zero_grad(self) -> None:
@@ -117,9 +119,7 @@ def _is_parameter(x: object) -> bool:
     return isinstance(x, Value) and x._rule is None
 
 
-def walk(
-    root: Module, enter: Callable[[Module], bool] = lambda _: True
-) -> Iterator[tuple[str, Any]]:
+def walk(root: Module, enter: Callable[[Any], bool] = lambda _: True) -> Iterator[tuple[str, Any]]:
     """Each module, container and parameter under `root`, once, with its dotted path."""
     seen: set[int] = set()
     keep = []  # so that no id is used again
@@ -135,7 +135,7 @@ def walk(
                 yield path, x
             continue
         if isinstance(x, Module):
-            children = vars(x).items() if enter(x) else ()
+            children = vars(x).items()
         elif isinstance(x, dict):
             children = x.items()
         elif isinstance(x, list | tuple) or (tree.is_array(x) and x.dtype == object and x.ndim):
@@ -145,5 +145,6 @@ def walk(
         seen.add(id(x))
         keep.append(x)
         yield path, x
-        prefix = f"{path}." if path else ""
-        stack += reversed([(f"{prefix}{name}", child) for name, child in children])
+        if enter(x):
+            prefix = f"{path}." if path else ""
+            stack += reversed([(f"{prefix}{name}", child) for name, child in children])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from micrograd import ops
-from micrograd.engine import Value, record, split
+from micrograd.engine import Value, record, split, weighted_sum
 from micrograd.ieee import is_real, real
 from micrograd.module import Module, watching
 from micrograd.op import OPS, Scalar
@@ -61,14 +61,11 @@ class Neuron(Module):
 
     def __call__(self, x: Any) -> Any:
         inputs = x if type(x) is _Inputs else _Inputs(x)
-        if len(inputs) != len(self.w):
+        if len(inputs.data) != len(self.w):
             raise ValueError(f"expected {len(self.w)} inputs, got {len(inputs)}")
-        weights, data = split(self.w if self.b is None else [*self.w, self.b])
-        n = len(inputs)
-        operands = weights[:n] + inputs + weights[n:]
-        data = data[:n] + inputs.data + data[n:]
-        dot = OPS["dot"]
-        pre = record(dot, dot.value(*data), operands, None, data, "neuron")
+        pre = weighted_sum(
+            self.w if self.b is None else (*self.w, self.b), inputs.operands, inputs.data
+        )
         out = self.activation(pre) if self.nonlin else pre
         if (fired := watching.get()) is not None:
             fired.append((self, pre, out))
@@ -140,7 +137,7 @@ class MLP(Module):
 
 def mse_loss(pred: Any, target: Any) -> Any:
     """The mean of (pred - target)² over the outputs of one sample."""
-    preds, targets = _Inputs(pred), _Inputs(target)
+    preds, targets = _Inputs(pred).operands, _Inputs(target).operands
     if len(preds) != len(targets) or not preds:
         raise ValueError(f"got {len(preds)} predictions and {len(targets)} targets")
     errors = [p - t for p, t in zip(preds, targets)]
@@ -151,7 +148,7 @@ def mse_loss(pred: Any, target: Any) -> Any:
 
 def cross_entropy(logits: Iterable[Any], class_index: Any) -> Any:
     """-log softmax(logits)[class_index], without overflow."""
-    scores, index = _Inputs(logits), _one(class_index, "class index")
+    scores, index = _Inputs(logits).operands, _one(class_index, "class index")
     if len(scores) < 2:
         raise ValueError(
             f"cross_entropy needs a logit for each of two or more classes, got {len(scores)}. "
@@ -173,21 +170,24 @@ def hinge_loss(score: Any, sign: Any) -> Any:
     return ops.relu(1.0 - _one(sign, "sign") * _one(score, "score"))
 
 
-class _Inputs(tuple[Scalar, ...]):
+class _Inputs(Sequence[Scalar]):
     """Values and floats with their data, checked once for all the neurons of a layer."""
 
-    data: tuple[float, ...]
+    __slots__ = ("data", "operands")
 
-    def __new__(cls, x: Any) -> _Inputs:
+    def __init__(self, x: Any) -> None:
         single = type(x) is not list and (isinstance(x, Value) or is_real(x))
-        nodes, data = split([x] if single else x)
-        inputs = super().__new__(cls, nodes)
-        inputs.data = data
-        return inputs
+        self.operands, self.data = split([x] if single else x)
+
+    def __len__(self) -> int:
+        return len(self.operands)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.operands[index]
 
 
 def _one(x: Any, name: str) -> Scalar:
-    items = _Inputs(x)
+    items = _Inputs(x).operands
     if len(items) != 1:
         raise ValueError(f"expected one {name}, got {len(items)} numbers")
     return items[0]

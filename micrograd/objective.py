@@ -51,13 +51,17 @@ class Objective:
                 if node._rule is OPS["cross_entropy"]
                 if isinstance(index := node._operands()[0], Value) and index in inputs
             }
-            return [
-                *adjoints.as_graph(total, [n for n in order if n in trace.nodes], params),
-                total,
-            ]
+            terms = adjoints.as_terms(total, [n for n in order if n in trace.nodes], params)
+            return [*terms, [(total, 1.0, True)]]
 
-        results = trace.lower(trace.run(gradient))
-        self.program = trace.builder.finish([trace.builder.total(x) for x in results])
+        sums = [
+            list(zip(*reversed(terms or [(0.0, 0.0, True)])))[: 2 + adjoints.is_gated(terms)]
+            for terms in trace.run(gradient)
+        ]
+        parts = list(dict.fromkeys(x for vectors in sums for vector in vectors for x in vector))
+        number = dict(zip(parts, trace.lower(parts))).__getitem__
+        totals = [trace.builder.total(*[[*map(number, v)] for v in vectors]) for vectors in sums]
+        self.program = trace.builder.finish(totals)
         self.captured, self.guards = trace.captured, watch.finish()
 
     def _loss(self, row: list[Any]) -> Any:

@@ -94,7 +94,11 @@ def _function(op: Op) -> Callable[..., Scalar]:
             return value(x)
         return x._apply(op, (x,)) if isinstance(x, Operand) else value(real(x))
 
-    function = unary if arity == 1 else general
+    def binary(x: Scalar, y: Scalar) -> Scalar:
+        return value(x, y) if type(x) is float and type(y) is float else general(x, y)
+
+    functions: dict[int | None, Callable[..., Scalar]] = {1: unary, 2: binary}
+    function = functions.get(arity, general)
     function.__name__ = function.__qualname__ = op.name
     return function
 

@@ -70,9 +70,9 @@ tanh = define("tanh", 1, math.tanh, lambda out, x: (sech2(x),), doc="The hyperbo
 erf = define("erf", 1, math.erf, lambda out, x: (2.0 / math.sqrt(math.pi) * exp(-(x * x)),),
              doc="The error function.")
 
-# Activations. out * (1 - out) would round sigmoid's slope to 0 beyond x = 37.
+# Activations
 
-sigmoid = define("sigmoid", 1, ieee.sigmoid, lambda out, x: (out * sigmoid(-x),),
+sigmoid = define("sigmoid", 1, ieee.sigmoid, lambda out, x: (sigmoid_slope(x),),
                  doc="The logistic function, 1 / (1 + exp(-x)).")
 softplus = define("softplus", 1, lambda x: relu(x) + log1p(exp(-abs(x))),
                   lambda out, x: (sigmoid(x),), doc="log(1 + exp(x)), without overflow.")
@@ -118,6 +118,9 @@ cross_entropy = define("cross_entropy", None,
 
 sech2 = define("sech2", 1, ieee.sech2, lambda out, x: (-2.0 * tanh(x) * out,),
                notation="1 - tanh({0})**2")
+sigmoid_slope = define("sigmoid_slope", 1, ieee.sigmoid_slope,
+                       lambda out, x: (-tanh(0.5 * x) * out,),
+                       notation="sigmoid({0}) * (1 - sigmoid({0}))")
 one_minus_square = define("one_minus_square", 1, lambda x: (1.0 - x) * (1.0 + x),
                           lambda out, x: (-2.0 * x,), notation="1 - {0}**2")
 atan_slope = define("atan_slope", 1,

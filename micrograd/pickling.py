@@ -14,6 +14,7 @@ import copyreg
 import weakref
 from typing import Any
 
+from micrograd import recording
 from micrograd.classic import Handmade
 from micrograd.op import OPS, Overwritten
 lazy from micrograd import engine
@@ -81,8 +82,8 @@ class Picklable:
             )
         overwritten = isinstance(op, Overwritten)
         if op is not None:
-            op = op.original if isinstance(op, Overwritten) else op
-            op = op.name if OPS.get(op.name) is op else op.function
+            plain = op.original if isinstance(op, Overwritten) else op
+            op = plain.name if OPS.get(plain.name) is plain else plain.function
             session = _Session.current()
             if node in session.pending:
                 session.pending.remove(node)
@@ -102,19 +103,19 @@ class Picklable:
             op = op.overwritten() if overwritten else op
         if op is not None and op.arity in (1, 2):
             left, right = [None if type(v) is float else v for v in (*operands, None)[:2]]
-            x, y = (*recorded, None)[:2]
-            engine.record(op, data, left, right, x, y, node)
+            fields: Any = (left, right, *(*recorded, None)[:2])
+        elif role == "neuron":
+            n = len(operands) // 2
+            weights, weight_data = [(*v[:n], *v[2 * n :]) for v in (operands, recorded)]
+            fields = (weights, operands[n : 2 * n], weight_data, recorded[n : 2 * n])
         else:
-            engine.record(op, data, operands or None, None, recorded or None, role, node)
-        if grad is not None:
-            node.grad = grad
-        _set_attributes(node, attributes)
+            fields = (operands or None, None, recorded or None, role)
+        _fill(node, data, grad, op, fields, attributes)
 
     def __copy__(node: Any) -> Any:
+        twin = object.__new__(type(node))
         fields = (node._left, node._right, node._left_data, node._right_data)
-        twin = engine.record(node._rule, node._data, *fields, object.__new__(type(node)))
-        twin.grad = node.grad
-        _set_attributes(twin, _attributes(node))
+        _fill(twin, node._data, node.grad, node._rule, fields, _attributes(node))
         if isinstance(node._rule, Handmade):  # the closure reads the original's gradient
             twin._rule, twin._left, twin._left_data = OPS["identity"], node, node._data
         return twin
@@ -122,13 +123,24 @@ class Picklable:
 
 def _attributes(node: Any) -> dict[str, Any] | None:
     """The label, and whatever else the user has put on a node or in a subclass's slots."""
-    state: Any = object.__getstate__(node)
-    attributes, slots = state
-    own = {name: slots[name] for name in slots.keys() - engine.Value.__slots__}
-    found = (attributes or {}) | own
-    return {k: v for k, v in found.items() if k != "_constants"} or None
+    found = vars(node).copy()
+    if type(node) is not engine.Value:
+        state: Any = object.__getstate__(node)
+        found |= {name: state[1][name] for name in state[1].keys() - engine.Value.__slots__}
+    found.pop("_constants", None)
+    return found or None
 
 
-def _set_attributes(node: Any, attributes: dict[str, Any] | None) -> None:
+def _fill(
+    node: Any,
+    data: float,
+    grad: float | None,
+    op: Any,
+    fields: Any,
+    attributes: dict[str, Any] | None,
+) -> None:
+    node._data, node.grad, node._rule = data, engine.NOT_COMPUTED if grad is None else grad, op
+    node._left, node._right, node._left_data, node._right_data = fields
     for name, value in (attributes or {}).items():
         object.__setattr__(node, name, value)
+    recording.note(node)

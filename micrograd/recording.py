@@ -45,6 +45,12 @@ class Tape:
             active = tuple(tape for tape in active if tape is not self)
 
 
+def note(node: object) -> None:
+    """Add a new Value to every open tape."""
+    for tape in active:
+        tape.add(node)
+
+
 def refuse_if_tracing(action: str) -> None:
     """Stop an action that would freeze one call's numbers into code that serves every call."""
     if tracing.get():

@@ -204,6 +204,11 @@ def test_importing_loads_no_dependency():
         (lambda x: mg.exp(mg.log(x - 1)) + 1, "log(-1) is nan"),
         (lambda x: mg.where(x > 0, mg.log(x - 1), x / x), "0 / 0 is nan"),
         (lambda x: mg.sqrt(x) ** 2, "the gradient through sqrt(0) is 0 × inf = nan"),
+        (
+            lambda x: mg.sqrt(x - x),
+            "the gradient through sqrt(0) is 1 × inf = inf, and the gradients that meet at the "
+            "input 0.0 add up to nan",
+        ),
     ],
 )
 def test_the_first_nan_is_named(f, sentence):

@@ -1,53 +1,52 @@
-"""Calls of small functions that get every address as an argument, so that twins share code."""
+"""Calls that pass every address as an argument, so that steps of one form can share their code."""
 
 import array
 from collections import defaultdict
 
-from micrograd.compiler.llvm import Function, Module, Register, data_pointer
+from micrograd.compiler.llvm import Function, Module, data_pointer
 
 NEAR = 1 << 15
 """Addresses in one region share a pointer if they are this close."""
 
+type Place = tuple[bool, int]
+"""Whether it is in the module's constant data rather than the workspace, and the position."""
 
-class Call:
-    """One function being written, with the arguments for one call of it."""
+type Call = tuple[str, list[Place]]
+
+
+class Arguments:
+    """The pointers for one call. Methods return a pointer's number. Pointer 0 is for constants."""
 
     def __init__(self, module: Module) -> None:
-        self.f = Function(module)
-        self.arguments: list[tuple[bool, int]] = []  # whether in constant data, and the position
-        self.bases: dict[int, list[tuple[int, Register]]] = defaultdict(list)
+        self.module = module
+        self.places: list[Place] = []
+        self.bases: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self.numbers: dict[str, int] = {}
-        self.pool = self.data(b"")
 
-    def workspace(self, address: int, region: int = -1) -> Register:
-        """A pointer into the workspace. Addresses in one region share a parameter."""
+    def workspace(self, address: int, region: int) -> tuple[int, int]:
+        """A pointer into a region of the workspace, and the offset of `address` from it."""
         for base, pointer in self.bases[region]:
-            if address == base or (region >= 0 and abs(address - base) < NEAR):
-                return pointer + (address - base)
-        self.arguments.append((False, address))
-        self.bases[region].append((address, pointer := self.f.parameter()))
-        return pointer
+            if abs(address - base) < NEAR:
+                return pointer, address - base
+        self.places.append((False, address))
+        self.bases[region].append((address, len(self.places)))
+        return len(self.places), 0
 
-    def data(self, block: bytes) -> Register:
+    def data(self, block: bytes) -> int:
         """A pointer to these constant entries."""
-        self.arguments.append((True, self.f.module.data(block)))
-        return self.f.parameter()
+        self.places.append((True, self.module.data(block)))
+        return len(self.places)
 
-    def number(self, text: str, width: int) -> Register:
-        """A constant, given in hexadecimal. Only those that LLVM can fold go into the code."""
-        if (x := float.fromhex(text)) in (0, 1, -1):
-            return self.f.constant(x, "double", width)
-        return (self.pool + self.numbers.setdefault(text, len(self.numbers))).load().spread(width)
+    def number(self, text: str) -> int:
+        """The offset from pointer 0 of a constant, given in hexadecimal."""
+        return self.numbers.setdefault(text, len(self.numbers))
 
-    def finish(self) -> Finished:
-        pool = array.array("d", map(float.fromhex, self.numbers)).tobytes()
-        return self.f.finish(), [(True, self.f.module.data(pool)), *self.arguments[1:]]
+    def finish(self) -> list[Place]:
+        numbers = array.array("d", map(float.fromhex, self.numbers)).tobytes()
+        return [(True, self.module.data(numbers)), *self.places]
 
 
-type Finished = tuple[str, list[tuple[bool, int]]]
-
-
-def write_sequence(module: Module, name: str, calls: list[Finished]) -> None:
+def write_sequence(module: Module, name: str, calls: list[Call]) -> None:
     """Write a function of the workspace that makes these calls in order."""
     while len(calls) > 100:
         groups = [calls[i : i + 100] for i in range(0, len(calls), 100)]
@@ -55,13 +54,10 @@ def write_sequence(module: Module, name: str, calls: list[Finished]) -> None:
     _caller(module, calls).finish(name)
 
 
-def _caller(module: Module, calls: list[Finished]) -> Function:
+def _caller(module: Module, calls: list[Call]) -> Function:
     f = Function(module)
     workspace = f.parameter()
     for name, places in calls:
-        f.call(
-            name,
-            "void",
-            *[data_pointer(f, at) if fixed else workspace + at for fixed, at in places],
-        )
+        pointers = [data_pointer(f, at) if fixed else workspace + at for fixed, at in places]
+        f.call(name, "void", *pointers)
     return f

@@ -18,6 +18,20 @@ _HALF_PI = [
     float.fromhex(h)
     for h in ("0x1.921fb544p+0", "0x1.0b4611a6p-34", "0x1.3198a2ep-69", "0x1.b839a252049c1p-104")
 ]
+_TINY = 2.0**-64
+# (exp(r) - 1 - r) / r² for |r| ≤ ln 2 / 2, from mpmath.chebyfit.
+_EXP = [
+    0.5000000000000001,
+    0.16666666666666669,
+    0.041666666666624136,
+    0.008333333333330063,
+    0.001388888891720967,
+    0.00019841269863050506,
+    2.4801521302241082e-05,
+    2.7557268464831627e-06,
+    2.7620085455018414e-07,
+    2.510038319586702e-08,
+]
 
 
 def libm(name: str, *args: Register) -> Register:
@@ -43,48 +57,63 @@ def _double(bits: Register) -> Register:
     return bits.cast("bitcast", "double")
 
 
-def _exp_parts(x: Register) -> tuple[Register, Register, Register]:
-    """q, a and b with exp(x) = (1 + q) a b. Two powers of 2 reach subnormal results and inf."""
+def _reduce_exp(x: Register, bias: int) -> tuple[Register, Register, Register]:
+    """h, l and k + bias, with exp(x) = (1 + h + l) 2^k. h is exact, and l is small."""
     x = (x < -750.0).select(-750.0, x)
-    rounded = x.fma(1 / math.log(2), _ROUND + 2046)
-    k = rounded - (_ROUND + 2046)
-    high = k.fma(-_LN2[0], x)
-    r = k.fma(-_LN2[1], high)
-    series = _polynomial(r, [1 / factorial(n) for n in range(2, 14)])
-    half = _bits(rounded) >> 1
-    q = high + (r * r).fma(series, k * -_LN2[1])
-    return q, _double(half << 52), _double((_bits(rounded) - half) << 52)
+    rounded = x.fma(1 / math.log(2), _ROUND + bias)
+    k = rounded - (_ROUND + bias)
+    high, low = k.fma(-_LN2[0], x), k * -_LN2[1]
+    r = high + low
+    return high, (r * r).fma(_polynomial(r, _EXP), low), _bits(rounded)
 
 
 def exp(x: Register) -> Register:
-    q, a, b = _exp_parts((x > 710.0).select(710.0, x))
-    return q.fma(a, a) * b
+    high, low, k = _reduce_exp((x > 710.0).select(710.0, x), 2 * 1023)
+    half = _double((k >> 1) << 52)  # 2^k in two factors reaches subnormal results, and inf
+    return (high + low).fma(half, half) * _double((k - (k >> 1)) << 52)
+
+
+def _decay(x: Register) -> tuple[Register, Register, Register]:
+    """h, l and s with exp(x) = (1 + h + l) s _TINY, for x ≤ 0. So s is never subnormal."""
+    high, low, k = _reduce_exp(x, 1023 + 64)
+    return high, low, _double(k << 52)
+
+
+def _sigmoid_parts(x: Register) -> tuple[Register, Register]:
+    """e = exp(-|x|), and 1 / (1 + e)."""
+    high, low, s = _decay(-abs(x))
+    e = (high + low).fma(s, s) * _TINY
+    return e, 1.0 / (e + 1.0)
 
 
 def sigmoid(x: Register) -> Register:
-    q, a, b = _exp_parts(-abs(x))
-    small = q.fma(a, a) * b
-    return (x > 0.0).select(1.0, small) / (1.0 + small)
+    e, inverse = _sigmoid_parts(x)
+    return (x > 0.0).select(inverse, e * inverse)
 
 
-def _tanh_parts(x: Register) -> tuple[Register, Register]:
-    """m = exp(-2|x|) - 1, and 1 / (2 + m)."""
-    q, a, b = _exp_parts(abs(x) * -2.0)
-    m = q.fma(a * b, a * b - 1.0)
-    return m, 1.0 / (m + 2.0)
+def sigmoid_slope(x: Register) -> Register:
+    e, inverse = _sigmoid_parts(x)
+    return e * inverse * inverse
+
+
+def _tanh_parts(x: Register) -> tuple[Register, Register, Register]:
+    """m = exp(-2|x|) - 1, what rounding took from m, and 1 / (2 + m)."""
+    high, low, s = _decay(abs(x) * -2.0)
+    s *= _TINY
+    m = (high + low).fma(s, s - 1.0)
+    return m, low.fma(s, high.fma(s, (s - 1.0) - m)), 1.0 / (m + 2.0)
 
 
 def tanh(x: Register) -> Register:
-    m, inverse = _tanh_parts(x)
+    m, lost, inverse = _tanh_parts(x)
     t = m * inverse
-    residual = (-t).fma(m, t.fma(-2.0, m))  # m - t (2 + m), which undoes the division's rounding
+    residual = (-t).fma(m, m - (t + t)) + lost  # about m - t (2 + m): the roundings so far
     return residual.fma(inverse, t).intrinsic("copysign", x)
 
 
 def sech2(x: Register) -> Register:
-    q, a, b = _exp_parts(abs(x) * -2.0)
-    twice = _tanh_parts(x)[1] * 2.0
-    return q.fma(a, a) * (twice * twice) * b
+    (high, low, s), inverse = _decay(abs(x) * -2.0), _tanh_parts(x)[2]
+    return (high + low).fma(s, s) * (inverse * inverse) * (4 * _TINY)
 
 
 def log(x: Register, correction: Register | float = 0.0) -> Register:

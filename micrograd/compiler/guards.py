@@ -149,7 +149,7 @@ class Watch:
             for name in names & vars(owner).keys():
                 self._follow(partial(vars(owner).get, name), guard=_package(owner) != "micrograd")
             return
-        for name in names & (getattr(owner, "__dict__", {}).keys() | _class_data(type(owner))):
+        for name in names & (getattr(owner, "__dict__", {}).keys() | _class_data(owner.__class__)):
             self._attribute(owner, name)
 
     def _attribute(self, owner: object, name: str, guard: bool = True) -> None:

@@ -5,17 +5,21 @@ between samples takes `lanes` in a row, one for each sample of a block. Vectors 
 samples; for shared values, and so for a single sample, they run across alike instructions.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
 
-from micrograd.compiler.calls import Call, Finished, write_sequence
-from micrograd.compiler.llvm import Module, Register, join
-from micrograd.compiler.lowering import as_number, cost, lower
+from micrograd.compiler.calls import Arguments, Call, write_sequence
+from micrograd.compiler.llvm import Module
+from micrograd.compiler.loops import Access, Line, Operand, write_loop
+from micrograd.compiler.lowering import cost
 from micrograd.compiler.native import Target
-from micrograd.compiler.products import Axes, Matrix, multiply
-from micrograd.compiler.program import CONSTANT, SAMPLE, Instruction, Program
+from micrograd.compiler.order import alike
+from micrograd.compiler.products import Axes, write_product
+from micrograd.compiler.program import CONSTANT, SAMPLE, Program
 from micrograd.compiler.schedule import Loop, Product, schedule
 
 ALIGN = 16
@@ -32,11 +36,14 @@ class Kernel:
     """
 
     def __init__(self, module: Module, target: Target, program: Program, lanes: int = 0) -> None:
+        program, groups = alike(program)
         self.module, self.target, self.program = module, target, program
-        code, steps = program.code, schedule(program)
+        code, steps = program.code, schedule(program, groups)
         self.stored = _stored(program, steps)
         self.lanes = lanes or self._choose_lanes()
-        self.size = 0
+        self.size = self.now = 0
+        self.written: dict[Hashable, str] = {}
+        self.idle: dict[int, list[tuple[int, int]]] = defaultdict(list)  # (last use, start) by size
         self.cost = sum(map(cost, code))
         self.address = np.zeros(len(code), np.int64)
         self.region = np.zeros(len(code), np.int64)
@@ -54,8 +61,8 @@ class Kernel:
             elif op == "sample":
                 self.address[i] = self.samples + int(position) * self.lanes
 
-        phases: dict[str, list[Finished]] = {"prepare": [], "block": []}
-        for step in steps:
+        phases: dict[str, list[Call]] = {"prepare": [], "block": []}
+        for self.now, step in enumerate(steps):
             first = _rows(step)[0][0]
             early = program.varies[first] != SAMPLE and code[first].op != "total"
             self.calls = phases["prepare" if early else "block"]
@@ -72,7 +79,13 @@ class Kernel:
 
     def _allocate(self, size: int, members: Sequence[int] = (), stride: int = 1) -> int:
         """Reserve a region, and put these instructions' results in it."""
-        start, self.size = self.size, self.size + -(-size * stride // ALIGN) * ALIGN
+        size = -(-size * stride // ALIGN) * ALIGN
+        idle = self.idle[size] if stride > 1 else []
+        if idle and idle[0][0] < self.now:  # memory that was in use lately is still in the cache
+            start = heappop(idle)[1]
+        else:
+            start, self.size = self.size, self.size + size
+        heappush(idle, (max((self.stored.get(i, 0) for i in members), default=self.now), start))
         self.address[list(members)] = start + stride * np.arange(len(members))
         self.region[list(members)] = start
         return start
@@ -80,95 +93,65 @@ class Kernel:
     def _stride(self, instruction: int) -> int:
         return self.lanes if self.program.varies[instruction] == SAMPLE else 1
 
+    def _call(self, arguments: Arguments, write: Callable[..., str], *form: Hashable) -> None:
+        """Add a call of the function of this form, which is written only the first time."""
+        places = arguments.finish()
+        key = (write, len(places), *form)
+        if (name := self.written.get(key)) is None:
+            name = self.written[key] = write(self.module, self.target, len(places), *form)
+        self.calls.append((name, places))
+
     def _loop(self, step: Loop) -> None:
-        code, count = self.program.code, len(step.columns[0])
-        stride = self._stride(step.columns[0][0])
-        kept = [c for c in step.columns if not self.stored.isdisjoint(c)]
-        if count == 1:
-            kept_alone = [c[0] for c in kept if code[c[0]].op != "total"]
-            self._allocate(len(kept_alone), kept_alone, stride)
+        code, passes = self.program.code, len(step.columns[0])
+        lanes = self._stride(step.columns[0][0])
+        kept = [c for c in step.columns if not self.stored.keys().isdisjoint(c)]
+        if passes == 1:
+            alone = [c[0] for c in kept if code[c[0]].op != "total"]
+            self._allocate(len(alone), alone, lanes)
         else:
             for column in kept:
-                self._allocate(count, column, stride)
-        body = [
-            (tuple(c), code[c[0]], list(zip(*(code[member].args for member in c))))
-            for c in step.columns
-        ]
-        outputs = {tuple(c): (int(self.address[c[0]]), int(self.region[c[0]])) for c in kept}
-        self._write_loop(count, stride, body, outputs)
+                self._allocate(passes, column, lanes)
 
-    def _write_loop(
-        self,
-        count: int,
-        stride: int,
-        body: list[tuple[Any, Instruction, list[tuple[int, ...]]]],
-        outputs: dict[Any, tuple[int, int]],
-    ) -> None:
-        """Write a loop over (name, instruction, operand columns), storing the named `outputs`."""
-        call, width = Call(self.module), self.target.width
-        if stride > 1:
-            width *= 2 if stride % (2 * width) == 0 else 1  # two chains hide each other's latency
-        elif count == 1:
-            width = 1
+        arguments, stored = Arguments(self.module), {column[0] for column in kept}
+        known: dict[tuple[int, ...], Operand] = {}
+        body: list[Line] = []
+        for column in step.columns:
+            operands = list(zip(*[code[member].args for member in column]))
+            for operand in operands:
+                if operand not in known:
+                    known[operand] = self._access(arguments, operand)
+            first, known[tuple(column)] = column[0], len(body)
+            store = self._locate(arguments, first) if first in stored else None
+            body.append(
+                (code[first].op, code[first].detail, tuple(map(known.get, operands)), store)
+            )  # type: ignore[arg-type]
+        self._call(arguments, write_loop, passes, lanes, tuple(body))
 
-        def one_pass(i: Register, lane: Register) -> None:
-            values: dict[Any, Register] = {}
-            for name, instruction, operands in body:
-                for column in operands:
-                    if column not in values:
-                        values[column] = self._read(call, column, i, lane, width, stride > 1)
-                values[name] = lower(instruction, [values[column] for column in operands])
-                if name in outputs:
-                    target = call.workspace(*outputs[name]) + (i * stride + lane)
-                    target.store(as_number(values[name]))
+    def _locate(self, arguments: Arguments, instruction: int) -> tuple[int, int]:
+        return arguments.workspace(self.address.item(instruction), self.region.item(instruction))
 
-        def over_lanes(i: Register) -> None:
-            call.f.loop(stride, lambda lane: one_pass(i, lane), step=width)
-
-        call.f.loop(count, over_lanes, step=1 if stride > 1 else width)
-        self.calls.append(call.finish())
-
-    def _read(
-        self,
-        call: Call,
-        column: tuple[int, ...],
-        i: Register,
-        lane: Register,
-        width: int,
-        across_samples: bool,
-    ) -> Register:
-        """Load one operand for pass i of a loop."""
+    def _access(self, arguments: Arguments, column: tuple[int, ...]) -> Operand:
+        """How a loop reads an operand that is a different instruction in each pass, or the same."""
         first, same = column[0], column.count(column[0]) == len(column)
         varies = self.program.varies[first]
-        if varies == CONSTANT:
-            if same:
-                return call.number(str(self.program.code[first].detail), width)
-            found = [call.data(self._numbers(column)) + i]
-        elif steps := [0] if same else _strides(self.address[list(column)]):
-            start = call.workspace(int(self.address[first]), int(self.region[first])) + i * steps[0]
-            if across_samples or steps[0] in (0, 1):
-                found = [start]
-            else:  # the last vector may have lanes to spare, which read the last entry again
-                last, spare = (len(column) - 1) - i, len(column) % width or width
-                picks = [(last < k).select(last, k) if k >= spare else k for k in range(width)]
-                found = [start + pick * steps[0] for pick in picks]
-        else:
-            table = call.data(self.address[[*column, *column[-1:] * width]].tobytes()) + i
-            entries = [(table + k).load(kind="i64") for k in range(1 if across_samples else width)]
-            found = [call.workspace(0) + entry for entry in entries]
-
-        if varies == SAMPLE:
-            return (found[0] + lane).load(width)
-        if across_samples or same:
-            return found[0].load().spread(width)
-        return found[0].load(width) if len(found) == 1 else join([p.load() for p in found])
+        if varies == CONSTANT and not same:
+            return Access(arguments.data(self._numbers(column)), 0, 1, False)
+        if varies == CONSTANT:  # only those that LLVM can fold go into the code
+            text = str(self.program.code[first].detail)
+            simple = float.fromhex(text) in (0, 1, -1)
+            return text if simple else Access(0, arguments.number(text), 0, False)
+        if steps := [0] if same else _strides(self.address[list(column)]):
+            return Access(*self._locate(arguments, first), steps[0], varies == SAMPLE)
+        offsets = self.address[[*column, *column[-1:] * ALIGN]] - self.address[first]
+        table = arguments.data(offsets.tobytes())
+        return Access(*self._locate(arguments, first), 0, varies == SAMPLE, table)
 
     def _numbers(self, constants: Iterable[int]) -> bytes:
         code = self.program.code
         return np.array([float.fromhex(str(code[i].detail)) for i in constants]).tobytes()
 
     def _product(self, step: Product) -> None:
-        code, grid, call = self.program.code, step.grid, Call(self.module)
+        code, grid, arguments = self.program.code, step.grid, Arguments(self.module)
         first = code[grid[0][0]]
         summed, stride = first.op == "total", self._stride(grid[0][0])
         if not summed:
@@ -185,7 +168,7 @@ class Kernel:
         in_lanes = [int(self._stride(factor.flat[0]) > 1) for factor in factors]
 
         if stride > 1:  # vectors across samples; a tile's rows are the side that they share
-            views = [self._view(call, factor) for factor in factors]
+            views = [self._view(arguments, factor) for factor in factors]
             flip = any(lanes and s[0] for lanes, (_, s) in zip(in_lanes, views)) or rows < 3
             a, b = (0, 1) if flip else (1, 0)
             size = Axes((rows, columns)[a], (rows, columns)[b], stride, terms, 1)
@@ -195,22 +178,22 @@ class Kernel:
         else:
             out = Axes(0, columns, 1, 0, 0)
             if summed and self.lanes > 1:  # vectors across samples, which are then added up
-                views = [self._view(call, factor) for factor in factors]
+                views = [self._view(arguments, factor) for factor in factors]
                 size = Axes(1, rows, columns, terms, self.lanes)
-                strides = [Axes(0, s[0], s[1], s[2], lanes) for lanes, (_, s) in zip(in_lanes, views)]
+                strides = [
+                    Axes(0, s[0], s[1], s[2], lanes) for lanes, (_, s) in zip(in_lanes, views)
+                ]
             elif terms < self.target.width or (columns > 1 and all(map(self._in_rows, factors))):
-                views = [self._view(call, factor, contiguous=1) for factor in factors]
+                views = [self._view(arguments, factor, contiguous=1) for factor in factors]
                 size = Axes(1, rows, columns, terms, 1)
                 strides = [Axes(0, s[0], s[1], s[2], 0) for _, s in views]
             else:
-                views = [self._view(call, factor, contiguous=2) for factor in factors]
+                views = [self._view(arguments, factor, contiguous=2) for factor in factors]
                 size = Axes(1, rows, columns, 1, terms)
                 strides = [Axes(0, s[0], s[1], 0, s[2]) for _, s in views]
 
-        result = Matrix(call.workspace(int(self.address[grid[0][0]])), out)
-        matrices = [Matrix(pointer, s) for (pointer, _), s in zip(views, strides)]
-        multiply(call.f, self.target, size, result, matrices)
-        self.calls.append(call.finish())
+        places = [self._locate(arguments, grid[0][0]), *(place for place, _ in views)]
+        self._call(arguments, write_product, size, *zip(places, [out, *strides]))
 
     def _in_rows(self, factor: Any) -> bool:
         """Whether neighbouring columns of the factor are neighbours in memory, or can be."""
@@ -219,23 +202,25 @@ class Kernel:
         return bool((np.diff(self.address[factor], axis=1) == 1).all())
 
     def _view(
-        self, call: Call, factor: Any, contiguous: int | None = None
-    ) -> tuple[Register, list[int]]:
+        self, arguments: Arguments, factor: Any, contiguous: int | None = None
+    ) -> tuple[tuple[int, int], list[int]]:
         """Where a factor starts, and its strides. If it has none that suit, it is copied first."""
         first = int(factor.flat[0])
         constant = self.program.varies[first] == CONSTANT
         strides = None if constant else _strides(self.address[factor])
         if strides and (contiguous is None or strides[contiguous] in (0, 1)):
-            return call.workspace(int(self.address[first])), strides
+            return self._locate(arguments, first), strides
         order = (0, 2, 1) if contiguous == 1 else (0, 1, 2)
         packed, stride = factor.transpose(order), self._stride(first)
         if constant:
-            place = call.data(self._numbers(packed.ravel().tolist()))
+            place = arguments.data(self._numbers(packed.ravel().tolist())), 0
         else:
             start = self._allocate(packed.size, stride=stride)
-            body = [("copy", Instruction("copy", ()), [tuple(packed.ravel().tolist())])]
-            self._write_loop(packed.size, stride, body, {"copy": (start, start)})
-            place = call.workspace(start)
+            copying = Arguments(self.module)
+            source = self._access(copying, tuple(packed.ravel().tolist()))
+            line = ("copy", 0, (source,), copying.workspace(start, start))
+            self._call(copying, write_loop, packed.size, stride, (line,))
+            place = arguments.workspace(start, start)
         positions = np.arange(packed.size).reshape(packed.shape).transpose(order) * stride
         return place, _strides(positions) or []
 
@@ -244,13 +229,13 @@ def _rows(step: Loop | Product) -> list[list[int]]:
     return step.columns if isinstance(step, Loop) else step.grid
 
 
-def _stored(program: Program, steps: list[Loop | Product]) -> set[int]:
-    """The instructions whose results are needed outside their own step."""
-    stored = set(program.outputs)
-    for step in steps:
+def _stored(program: Program, steps: list[Loop | Product]) -> dict[int, int]:
+    """The instructions whose results are needed outside their own step, with the last such step."""
+    stored: dict[int, int] = {}
+    for n, step in enumerate(steps):
         members = {i for row in _rows(step) for i in row}
-        stored |= {a for i in members for a in program.code[i].args} - members
-    return stored
+        stored |= dict.fromkeys(set().union(*(program.code[i].args for i in members)) - members, n)
+    return stored | dict.fromkeys(program.outputs, len(steps))
 
 
 def _strides(addresses: Any) -> list[int] | None:

@@ -264,12 +264,12 @@ class Function:
         return self.emit(value.kind, value.width, choice)
 
     def finish(self, name: str = "") -> str:
-        """Add the function to its module, and return its name. Unnamed twins share one body."""
+        """Add the function to its module, and return its name."""
         module = self.module
         body = "\n".join([*self.lines, "ret void" if self.returns == "void" else ""])
         text = f"({', '.join(map(str, self.parameters))}) #0 {{\n{body}\n}}"
         linkage = "" if name else "internal"
-        name = name or module.bodies.setdefault(text, f"part{len(module.bodies)}")
+        name = name or f"part{len(module.defined)}"
         module.defined[name] = f"define {linkage} {self.returns} @{name}{text}"
         return name
 
@@ -280,7 +280,6 @@ class Module:
     def __init__(self) -> None:
         self.declared: dict[str, str] = {}
         self.defined: dict[str, str] = {}
-        self.bodies: dict[str, str] = {}
         self.blocks: dict[bytes, int] = {}
         self.size = 0
 

@@ -10,7 +10,8 @@ from micrograd.compiler.llvm import Register
 from micrograd.compiler.program import Instruction
 
 _FUNCTIONS: dict[str, Callable[..., Register]] = {
-    **{op: getattr(elementary, op) for op in ("exp", "log", "log1p", "tanh", "sech2", "sigmoid")},
+    **{op: getattr(elementary, op) for op in ("exp", "log", "log1p", "tanh", "sech2")},
+    **{op: getattr(elementary, op) for op in ("sigmoid", "sigmoid_slope")},
     **{op: partial(elementary.sine, name=op) for op in ("sin", "cos")},
     **{op: partial(elementary.libm, op) for op in ("tan", "asin", "acos", "atan", "atan2")},
     **{
@@ -60,14 +61,14 @@ def as_condition(x: Register) -> Register:
     return x if x.kind == "i1" else x.compare("!=", 0.0)
 
 
-def lower(instruction: Instruction, args: Sequence[Register]) -> Register:
+def lower(op: str, detail: int | str, args: Sequence[Register]) -> Register:
     """Write one instruction, given its operands."""
-    if instruction.op in ("dot", "total"):
-        n = len(args) // int(instruction.detail)
+    if op in ("dot", "total"):
+        n = len(args) // int(detail)
         return _dot([args[k::n] for k in range(n)])
-    conditions = _CONDITION_OPERANDS.get(instruction.op, 0)
+    conditions = _CONDITION_OPERANDS.get(op, 0)
     operands = [*map(as_condition, args[:conditions]), *map(as_number, args[conditions:])]
-    return LOWERED[instruction.op](*operands)
+    return LOWERED[op](*operands)
 
 
 def add_product(total: Register | None, term: Sequence[Register]) -> Register:

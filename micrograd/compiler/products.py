@@ -6,7 +6,7 @@ from itertools import product
 from operator import or_
 from typing import NamedTuple
 
-from micrograd.compiler.llvm import Function, Register
+from micrograd.compiler.llvm import Function, Module, Register
 from micrograd.compiler.lowering import add_product
 from micrograd.compiler.native import Target
 
@@ -34,13 +34,18 @@ class Matrix(NamedTuple):
         return Matrix(self.pointer + index * stride, self.strides) if stride else self
 
 
-def multiply(f: Function, target: Target, size: Axes, out: Matrix, factors: list[Matrix]) -> None:
-    """Write out = Σ a × b. A third factor holds the conditions of a gated dot.
+def write_product(
+    module: Module, target: Target, pointers: int, size: Axes, *views: tuple[tuple[int, int], Axes]
+) -> str:
+    """Write out = Σ a × b, given a (pointer, offset) and strides for out, a and b.
 
-    A term whose condition fails has a = 0, so it matters only if it makes a nan. The conditions
-    are therefore read only in a second pass, which runs if the first one made a nan.
+    A third factor holds the conditions of a gated dot. A term whose condition fails has a = 0, so
+    it matters only if it makes a nan. The conditions are therefore read only in a second pass,
+    which runs if the first one made a nan.
     """
-    width = target.width
+    f, width = Function(module), target.width
+    pointer = [f.parameter() for _ in range(pointers)]
+    out, *factors = [Matrix(pointer[n] + offset, strides) for (n, offset), strides in views]
     if size.run > 1:
         tile = min(3 if width > 2 else 4, size.row), width * (2 if size.row == 1 else 1)
     else:
@@ -50,6 +55,7 @@ def multiply(f: Function, target: Target, size: Axes, out: Matrix, factors: list
     if len(factors) == 3:
         with f.when(nan):
             _tiles(f, width, size, (1, 1 if size.run > 1 else width), out, factors, watch=False)
+    return f.finish()
 
 
 def _best_tile(rows: int, vectors: int, registers: int) -> tuple[int, int]:

@@ -6,6 +6,7 @@ answers are made: `x * 1` becomes `x`, but `x * 0` and `x + 0` stay.
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from micrograd.op import OPS
@@ -54,16 +55,20 @@ class Builder:
         self.varies: list[int] = []
         self.known: dict[Instruction, int] = {}
         self.numbers: dict[int, float] = {}
+        self.constants: dict[float, int] = {}
         self.inputs = {SHARED: 0, SAMPLE: 0}
 
     def input(self, varies: int) -> int:
         self.inputs[varies] += 1
         op = "shared" if varies == SHARED else "sample"
-        return self._add(Instruction(op, (), self.inputs[varies] - 1), varies)
+        self.code.append(Instruction(op, (), self.inputs[varies] - 1))
+        self.varies.append(varies)
+        return len(self.code) - 1
 
     def constant(self, x: float) -> int:
-        index = self._add(Instruction("constant", (), x.hex()), CONSTANT)
-        self.numbers[index] = x
+        if not x or (index := self.constants.get(x)) is None:  # a dict takes -0.0 for 0.0
+            index = self.constants[x] = self._add(Instruction("constant", (), x.hex()), CONSTANT)
+            self.numbers[index] = x
         return index
 
     def apply(self, op: str, *args: int) -> int:
@@ -87,6 +92,8 @@ class Builder:
                 return self.apply("abs", *code[x].args)
             case "equal" | "not_equal" if last == 0 and code[x].op in CONDITIONS:
                 return x if op == "not_equal" else self.apply("not", x)
+            case "less_equal" if last == 0:  # so that a ReLU's adjoint needs only its result kept
+                return self.apply("equal", self.apply("relu", x), y)
             case "not" if code[x].op == "not":
                 return code[x].args[0]
             case "where" if first is not None:
@@ -114,15 +121,10 @@ class Builder:
             vectors = tuple(map(self._alike, vectors))
         return self._add(Instruction("dot", sum(map(tuple, vectors), ()), len(vectors)))
 
-    def total(self, x: int) -> int:
-        """The sum of x over the samples. Each total has its own place, so none is shared."""
-        source = self.code[x]
-        if source.op == "dot":
-            vectors = [self._alike(vector) for vector in source.vectors()]
-        else:
-            a, b = source.args if source.op == "mul" else (x, self.constant(1.0))
-            vectors = [(a,), (b,)]
-        self.code.append(Instruction("total", sum(vectors, ()), len(vectors)))
+    def total(self, *vectors: Sequence[int]) -> int:
+        """A dot, summed over the samples. Each total has its own place, so none is shared."""
+        args = chain.from_iterable(map(self._alike, vectors) if len(vectors[0]) > 1 else vectors)
+        self.code.append(Instruction("total", tuple(args), len(vectors)))
         self.varies.append(SHARED)
         return len(self.code) - 1
 
@@ -133,19 +135,14 @@ class Builder:
         return self._add(Instruction("copy", (x,), varies), varies)
 
     def finish(self, outputs: Sequence[int]) -> Program:
-        """The program, without the instructions that no output needs."""
-        needed = set(outputs)
-        for i in reversed(range(len(self.code))):
+        """The program. An instruction that no output needs becomes a constant, which is free."""
+        code, needed, unused = self.code, set(outputs), Instruction("constant", (), "0")
+        for i in reversed(range(len(code))):
             if i in needed:
-                needed.update(self.code[i].args)
-        kept = sorted(needed)
-        new = dict(zip(kept, range(len(kept)))).__getitem__
-        code = [
-            Instruction(op, tuple(map(new, args)), detail)
-            for op, args, detail in map(self.code.__getitem__, kept)
-        ]
-        varies = tuple(self.varies[i] for i in kept)
-        return Program(tuple(code), varies, tuple(map(new, outputs)), *self.inputs.values())
+                needed.update(code[i].args)
+            else:
+                code[i] = unused
+        return Program(tuple(code), tuple(self.varies), tuple(outputs), *self.inputs.values())
 
     def _add(self, instruction: Instruction, varies: int | None = None) -> int:
         index = self.known.setdefault(instruction, len(self.code))

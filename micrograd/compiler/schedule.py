@@ -1,9 +1,8 @@
 """Finding the loops in a flat program.
 
-Two instructions are alike if they apply the same op to operands that are alike. Such instructions
-cannot depend on each other, so many of them make a loop. Among alike dots, those that share
-operand vectors make a matrix product: this finds dense layers and their adjoints, whoever wrote
-them. What is left is straight-line code, in pieces short enough for LLVM to compile quickly.
+Many alike instructions make a loop, and loops of one length are fused. Among alike dots, those
+that share operand vectors make a matrix product: this finds dense layers and their adjoints,
+whoever wrote them. What is left is straight-line code, in pieces that LLVM compiles quickly.
 """
 
 from bisect import bisect_left
@@ -13,10 +12,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from micrograd.compiler.lowering import cost
+from micrograd.compiler.order import MANY
 from micrograd.compiler.program import SAMPLE, SHORT, Program
-
-MANY = 8
-"""This many alike instructions make a loop."""
 
 UNROLLED = 32
 """Alike dots with up to this many terms in all are written out."""
@@ -46,7 +43,7 @@ class Product:
 type Step = Loop | Product
 
 
-def schedule(program: Program) -> list[Step]:
+def schedule(program: Program, groups: list[list[int]]) -> list[Step]:
     """Steps that compute the program. Those that samples share come first, and totals last."""
     code, varies = program.code, program.varies
     phases: list[list[Step]] = [[], [], []]
@@ -70,7 +67,7 @@ def schedule(program: Program) -> list[Step]:
         for i, member in enumerate(column):
             place[member] = (phase, step, i)
 
-    for members in _alike(program):
+    for members in groups:
         first = code[members[0]]
         phase = 2 if first.op == "total" else int(varies[members[0]] == SAMPLE)
         terms = len(first.args) // int(first.detail) if first.op in ("dot", "total") else 0
@@ -94,19 +91,6 @@ def schedule(program: Program) -> list[Step]:
             for member in members:
                 add_column(phase, [member])
     return [piece for steps in phases for step in steps for piece in _pieces(program, step)]
-
-
-def _alike(program: Program) -> list[list[int]]:
-    """Groups of alike instructions, each after the groups that it needs. Inputs are left out."""
-    groups: dict[object, int] = {"constant": 0, "shared": 1, "sample": 2}
-    group_of: list[int] = []
-    members: dict[int, list[int]] = defaultdict(list)
-    for i, (op, args, detail) in enumerate(program.code):
-        key = (op, detail, *map(group_of.__getitem__, args)) if args else op
-        group_of.append(groups.setdefault(key, len(groups)))
-        if args:
-            members[group_of[i]].append(i)
-    return list(members.values())
 
 
 def _products(program: Program, dots: list[int]) -> Iterator[Product]:

@@ -149,7 +149,9 @@ class Steps:
                     values[i] = f.constant(float.fromhex(str(instruction.detail)), "double")
                 elif instruction.args:
                     values[i] = lower(
-                        instruction, [values[a].spread(lanes) for a in instruction.args]
+                        instruction.op,
+                        instruction.detail,
+                        [values[a].spread(lanes) for a in instruction.args],
                     )
                 else:
                     values[i] = inputs[int(instruction.detail)]

@@ -91,15 +91,15 @@ class Trace(Tape):
             elif op is None or node not in self.nodes:
                 self.captured += self.bind([node], SHARED)
             elif op.name in _KNOWN and not isinstance(op, Custom):
-                index[node] = builder.apply(op.name, *self._numbers(node._operands()))
+                index[node] = builder.apply(op.name, *self._indices(node._operands()))
             else:
                 inner = (
                     self.expanded[node] if node in self.expanded else self.run(self._expand, node)
                 )
                 index[node] = self.lower([inner])[0]
-        return self._numbers(results)
+        return self._indices(results)
 
-    def _numbers(self, operands: Iterable[Scalar]) -> list[int]:
+    def _indices(self, operands: Iterable[Scalar]) -> list[int]:
         index, constant = self.index, self.builder.constant
         return [constant(x) if type(x) is float else index[x] for x in operands]
 
