@@ -9,20 +9,15 @@ from typing import Any
 from micrograd.classic import Handmade
 from micrograd.engine import Value
 from micrograd.faults import describe
-from micrograd.op import OPS, Op
+from micrograd.op import Op
 from micrograd.testing.curve import Curve
 from micrograd.testing.jacobian import claims
 from micrograd.testing.report import GradientError
-from micrograd.testing.subject import Journal, Run, Subject, moved
+from micrograd.testing.subject import Journal, Run, Subject, is_builtin, moved
 from micrograd.testing.verdicts import Finding, glance, judge
 
 type Case = tuple[str, float, Curve, Callable[[float], float]]
 """Which derivative of an op, the rule's answer, the curve to test it on, and the rule nearby."""
-
-
-def is_builtin(node: Value) -> bool:
-    """Whether the node is a leaf, or its op is in the table."""
-    return node._rule is None or OPS.get(node._rule.name) is node._rule
 
 
 def check_rules(run: Run, order: int, *, thorough: bool) -> list[Value]:
@@ -46,7 +41,6 @@ def check_rules(run: Run, order: int, *, thorough: bool) -> list[Value]:
         for what, claim, curve, rule in _cases(run, node, op, order):
             found = glance(curve, claim)
             if found.verdict == "open" or (claim == 0 and not is_builtin(node)):
-                curve.measure_noise()
                 found = judge(curve, claim, rule)
             if found.verdict == "wrong":
                 raise _wrong_rule(node, op, what, claim, found)
@@ -59,7 +53,7 @@ def _cases(run: Run, node: Value, op: Op, order: int) -> Iterator[Case]:
     operands, data, partials = node._operands(), node._recorded(), node._partials()
     # Helper ops, such as `peak`, hold an operand still on purpose, where that does no harm.
     helper = is_builtin(node) and not op.function.__doc__
-    live = [i for i, v in enumerate(operands) if v in run.live]
+    live = [i for i, v in enumerate(operands) if v in run.live and isfinite(data[i])]
     live = [i for i in live if not (helper and partials[i] is None)]
     if isinstance(op, Handmade):
         for i in live:

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 from micrograd.classic import Handmade
 from micrograd.engine import Value, topological_order
 from micrograd.faults import describe, first_fault
-from micrograd.testing.blame import check_rules, is_builtin
+from micrograd.testing.blame import check_rules
 from micrograd.testing.cuts import find_cuts
 from micrograd.testing.jacobian import Claim, claims
 from micrograd.testing.report import Entry, GradientError, Inconclusive, Report, table
-from micrograd.testing.subject import Run, Subject, data_of
+from micrograd.testing.subject import Run, Subject, data_of, is_builtin
 from micrograd.testing.verdicts import RESOLUTION, Finding, glance, judge
 
 
@@ -78,7 +78,6 @@ def _check(base: Run, order: int) -> list[Entry]:
     pending = list(claims(run, order))
     undecided = _check_nodes(base, run, order, thorough=False)
     uncut = find_cuts(run, order - 1, run.subject.variables) == []
-    opaque = not all(map(is_builtin, run.nodes))
     gross = cache(run.gross)
     largest = cache(lambda output: max(gross(output).values()))
 
@@ -88,8 +87,6 @@ def _check(base: Run, order: int) -> list[Entry]:
         # Of a model's many derivatives, those too small to matter are not worth a sweep each.
         minor = len(pending) > 50 and _within(claim, found, RESOLUTION * largest(claim.output))
         if not (uncut and minor) and (found.verdict == "open" or not (uncut or claim.value)):
-            if opaque or not uncut:
-                claim.curve.measure_noise()
             found = judge(claim.curve, claim.value, claim.rule)
         if found.verdict == "wrong":
             rounding = 1e-14 * gross(claim.output)[claim.variable]  # the backward sweep's own

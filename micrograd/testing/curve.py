@@ -3,12 +3,21 @@
 from collections.abc import Callable
 from functools import cache
 from math import inf, isfinite, nan, sqrt, ulp
+from typing import NamedTuple
 
 WIDEST = 1e307
 """The longest step."""
 
 STAIR = 1e-3
 """Steps both wider and taller than this may be meant, as `floor`'s are, and not be rounding."""
+
+
+class Jump(NamedTuple):
+    """A break in a function's values, between two floats that are very close."""
+
+    size: float
+    start: float
+    end: float
 
 
 class Curve:
@@ -85,24 +94,29 @@ class Curve:
                 break
             if bend > floor:
                 straight = False
-                if jump := self._jump(self.x, end, floor):
-                    largest, reach = jump, reach or step
+                jump = self.find_jump(self.x, end, floor, self.finest)
+                if jump and not self._is_last_digit(jump):
+                    largest, reach = jump.size, reach or step
             step *= 7.3 if 1e-20 < step / (abs(self.x) or 1.0) < 1e20 or not straight else 7.3e5
         return largest, reach
 
-    def _jump(self, a: float, b: float, floor: float) -> float:
-        """Close in on a jump between a and b. Halving shrinks any other bend, but not a jump's."""
+    def _is_last_digit(self, jump: Jump) -> bool:
+        """Whether it is just the rounding of a place far from x, where f is larger or steeper."""
+        size, a, b = jump
+        width = 64 * (b - a)
+        last_digit = 4 * ulp(self.at(a)) + abs(self.at(b + 2 * width) - self.at(b + width)) / 16
+        return abs(a - self.x) > 1e6 * self.finest and size < last_digit
+
+    def find_jump(self, a: float, b: float, floor: float, finest: float) -> Jump | None:
+        """Close in on a jump above `floor`. Halving shrinks any other bend, but not a jump's."""
         bend = first = self._bend(a, b)
-        while abs(b - a) >= 4 * max(ulp(a), ulp(b), self.finest):
+        while abs(b - a) >= 4 * max(ulp(a), ulp(b), finest):
             middle = a + (b - a) / 2
             half, a, b = max((self._bend(a, middle), a, middle), (self._bend(middle, b), middle, b))
             if not max(floor, 0.35 * bend) < half < 8 * first:  # smooth, or a pole
-                return 0.0
+                return None
             bend = half
-        # Far from x, f may be much larger or steeper, and its last digit a jump that x never sees.
-        width = 64 * (b - a)
-        last_digit = 4 * ulp(self.at(a)) + abs(self.at(b + 2 * width) - self.at(b + width)) / 16
-        return 0.0 if abs(a - self.x) > 1e6 * self.finest and bend < last_digit else bend
+        return Jump(bend, a, b)
 
     def _bend(self, a: float, b: float) -> float:
         """Twice the distance of f, halfway from a to b, from the chord."""

@@ -47,7 +47,7 @@ def assert_gradients(
     try:
         _search(trial, st.tuples(*strategies), settings or hypothesis.settings())
         passes, doubts = len(trial.passed), len(trial.doubts)
-        for point in landmarks(f, trial.passed[-1], intervals) if trial.passed else ():
+        for point in landmarks(f, trial.passed[-1], intervals) if passes and intervals else ():
             trial.passes(point)
     except GradientError:
         point, error = trial.simplest_failure()

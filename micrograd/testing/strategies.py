@@ -4,6 +4,7 @@ import inspect
 import random
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import product
 from math import inf
 from typing import Any, NamedTuple
 
@@ -31,8 +32,7 @@ def numbers(low: float, high: float) -> st.SearchStrategy[float]:
         raise ValueError(f"an interval needs low <= high and a finite point, got ({low}, {high})")
     anywhere = st.floats(low, high, allow_nan=False, allow_infinity=False)
     # Left alone, hypothesis favours extremes, where few functions have a slope to see.
-    start = low if low > -1e300 else min(high, 0.0) - 10
-    end = high if high < 1e300 else max(low, 0.0) + 10
+    start, end = span(low, high)
 
     def at(i: int) -> float:
         return min(max(float(f"{start + i / 10_000 * (end - start):.14g}"), low), high)
@@ -40,6 +40,13 @@ def numbers(low: float, high: float) -> st.SearchStrategy[float]:
     return st.one_of(
         anywhere, st.integers(0, 100).map(lambda i: at(100 * i)), st.integers(0, 10_000).map(at)
     )
+
+
+def span(low: float, high: float) -> tuple[float, float]:
+    """The interval, with an endless side cut short at an ordinary size."""
+    return low if low > -1e300 else min(high, 0.0) - 10, high if high < 1e300 else max(
+        low, 0.0
+    ) + 10
 
 
 def expressions(
@@ -127,7 +134,10 @@ def _call(name: str, arity: int) -> str:
 
 _SIZES = [i / 20 for i in (*range(20, 41), *range(3, 20))]
 _COORDINATES = st.sampled_from([sign * size for size in _SIZES for sign in (1, -1)])
-_CONSTANTS = st.sampled_from([2.0, 3.0, 0.5, -1.5, 0.3, -0.7])
+# An operand counts back from the newest node, so that deleting one op leaves the rest valid. Each
+# op takes just three draws, as hypothesis deletes only short runs of them when it shrinks.
+_PICKS = st.sampled_from(sorted(product(range(5), repeat=3), key=sum))
+_CONSTANTS = st.sampled_from([*[None] * 10, 2.0, 3.0, 0.5, -1.5, 0.3, -0.7])
 _TARGETS = (0.5, 1.5, -0.5, 3.0, -3.0, 20.0)
 """Where to shift operands to, when no node lies in an op's domain."""
 
@@ -138,11 +148,7 @@ def _expressions(
 ) -> Expression:
     """Grow a graph while running it at a point, so that each op gets operands that it can take."""
     point = tuple(draw(_COORDINATES) for _ in range(inputs))
-    # An operand counts back from the newest node, so that deleting one op leaves the rest valid.
-    picks = st.tuples(*[st.integers(0, 4)] * 3)
-    plan = draw(
-        st.lists(st.tuples(forms, picks, st.none() | _CONSTANTS), min_size=1, max_size=max_ops)
-    )
+    plan = draw(st.lists(st.tuples(forms, _PICKS, _CONSTANTS), min_size=1, max_size=max_ops))
     data, steps = list(point), list[Step]()
 
     def read(operands: Iterable[int | float]) -> list[float]:

@@ -12,7 +12,7 @@ from micrograd import adjoints, tree
 from micrograd.engine import Value, topological_order
 from micrograd.ieee import real
 from micrograd.module import Module
-from micrograd.op import Scalar
+from micrograd.op import OPS, Scalar
 from micrograd.recording import Tape
 
 
@@ -111,7 +111,7 @@ class Run:
     def noise(self, output: int) -> float:
         """An output's rounding error: that of each op, times the output's sensitivity to it."""
         found = self.adjoints[output].items()
-        terms = [abs(g) * ulp(v._data) for v, g in found if v._rule and v in self.live]
+        terms = [abs(g) * _rounding(v) for v, g in found if v._rule and v in self.live]
         return sum(filter(isfinite, terms))
 
     def gross(self, output: int) -> dict[Value, float]:
@@ -135,6 +135,11 @@ def moved(node: Value, data: float) -> Iterator[None]:
         node._data = before
 
 
+def is_builtin(node: Value) -> bool:
+    """Whether the node is a leaf, or its op is in the table."""
+    return node._rule is None or OPS.get(node._rule.name) is node._rule
+
+
 def data_of(x: Scalar) -> float:
     """The float that a Value or a number holds."""
     return x._data if isinstance(x, Value) else real(x)
@@ -145,6 +150,14 @@ def parameter_names(f: Callable[..., Any], count: int) -> list[str]:
     parameters = _signature(f).parameters.values()
     names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
     return [*names, *(f"args[{i}]" for i in range(len(names), count))][:count]
+
+
+def _rounding(node: Value) -> float:
+    """An op's own rounding error. An op of many operands rounds at the size of its largest term."""
+    if node._rule is None or node._rule.arity or not is_builtin(node):
+        return ulp(node._data)
+    terms = [p * x for p, x in zip(node._partials(), node._recorded()) if p]
+    return ulp(max(map(abs, [node._data, *terms])))
 
 
 def _signature(f: Callable[..., Any]) -> inspect.Signature:

@@ -42,7 +42,7 @@ def glance(curve: Curve, claim: float) -> Finding:
     step = 1e-4 * curve.scale
     if claim:
         balanced = 8 * sqrt(curve.noise / abs(claim)) * sqrt(curve.scale)
-        step = min(step, max(balanced, 1e-6 * (abs(curve.x) or 1.0)))
+        step = min(step, max(balanced, 1e-6 * (abs(curve.x) or 1.0), curve.finest))
     left, right = (curve.change(h) / ((curve.x + h) - curve.x) for h in (-step, step))
     rounding, spread = 2 * curve.noise / step, abs(right - left) / 2
     numeric, bound = (left + right) / 2, rounding + spread
@@ -57,6 +57,7 @@ def glance(curve: Curve, claim: float) -> Finding:
 
 def judge(curve: Curve, claim: float, rule: Callable[[float], float]) -> Finding:
     """The verdict of a full sweep on `claim`, which is `rule(x)`."""
+    curve.measure_noise()
     if isinf(claim) and diverges(curve, copysign(1.0, claim)):
         return Finding("right", claim, 0.0, "vertical")
     sides = [slope for side in (LEFT, RIGHT) if (slope := sweep(curve, side))]
@@ -87,6 +88,8 @@ def judge(curve: Curve, claim: float, rule: Callable[[float], float]) -> Finding
     if error > slope.bound + margin + SLACK * abs(claim):
         if curve.stairs:
             return found._replace(bound=inf, note="a staircase, by design or by rounding")
+        if not kink and _is_undersampled(curve, slope, claim):
+            return found._replace(bound=inf, note="floats lie too far apart here")
         excess = error - slope.bound if kink else error
         if not _is_visible(curve, slope, claim, rule, excess) or _creeps(curve, slope, claim, rule):
             hidden = max(error, curve.noise / curve.scale)
@@ -118,6 +121,13 @@ def _confirms(curve: Curve, slope: Slope, claim: float, rule: Callable[[float], 
     return level and max(changes) > 1e4 * max(curve.noise, slope.bound * slope.step)
 
 
+def _is_undersampled(curve: Curve, slope: Slope, claim: float) -> bool:
+    """Whether f may turn between one float and the next, as sin does at 1e20 and asin near 1."""
+    if slope.step < 1e4 * curve.finest and slope.bound > abs(slope.value) / 100:
+        return True
+    return abs(claim) > 10 * abs(slope.value) and 0 < abs(curve.y) < 1e3 * abs(claim) * curve.finest
+
+
 def _is_visible(
     curve: Curve, slope: Slope, claim: float, rule: Callable[[float], float], error: float
 ) -> bool:
@@ -135,7 +145,7 @@ def _is_visible(
         return abs(4 * near - far) / 3
 
     reach = max(6 * (curve.noise / error), 100 * curve.scale if curve.is_constant() else 0.0)
-    if reach < 1e-9 * (abs(curve.x) or 1.0):
+    if reach <= max(1e-9 * (abs(curve.x) or 1.0), curve.finest):
         return True
     if reach > slope.step / 20 and slope.bound < abs(slope.value) / 10:
         reach = slope.step / 20  # the error was seen through many short steps, not one long one
