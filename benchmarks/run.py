@@ -44,8 +44,9 @@ def report(case, ours, peers):
     ranked = sorted(peers, key=lambda name: peers[name]["each"])
     best = peers[ranked[0]]
     ratios = [
-        f"{name} {show(peers[name]['each'], ours['unit'])} ({peers[name]['each'] / ours['each']:,.1f}×)"
+        f"{name} {show(each, ours['unit'])} ({each / ours['each']:,.1f}×)"
         for name in ranked
+        for each in [peers[name]["each"]]
     ]
     cells = [
         case,

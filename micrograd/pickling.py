@@ -73,8 +73,8 @@ class Picklable:
     __slots__ = ()
 
     def __reduce__(node: Any) -> tuple[Any, ...]:
-        op = node._rule
-        ancestors = None
+        op, ancestors = node._rule, None
+        stored: Any = None
         if isinstance(op, Handmade):
             raise TypeError(
                 f"cannot pickle or deep-copy the hand-made op {op.name!r}: its _backward closure "
@@ -82,15 +82,15 @@ class Picklable:
             )
         overwritten = isinstance(op, Overwritten)
         if op is not None:
-            plain = op.original if isinstance(op, Overwritten) else op
-            op = plain.name if OPS.get(plain.name) is plain else plain.function
+            plain: Any = op.original if isinstance(op, Overwritten) else op
+            stored = plain.name if OPS.get(plain.name) is plain else plain.function
             session = _Session.current()
             if node in session.pending:
                 session.pending.remove(node)
             else:
                 ancestors = (session, _Ancestors(session, node))
         grad = None if node.grad is engine.NOT_COMPUTED else node.grad
-        graph = (op, node._operands(), node._recorded(), overwritten, node._role)
+        graph = (stored, node._operands(), node._recorded(), overwritten, node._role)
         state = (FORMAT, ancestors, node._data, grad, *graph, _attributes(node))
         return copyreg.__newobj__, (type(node),), state  # type: ignore[attr-defined]
 

@@ -12,6 +12,7 @@ from micrograd.compiler.compiled import KEPT, Compiled
 from micrograd.compiler.kernel import Kernel, workspace
 from micrograd.compiler.llvm import Function, Module, Register, data_pointer
 from micrograd.compiler.program import SAMPLE, SHARED, Program
+from micrograd.compiler.rows import load_rows, store_rows
 from micrograd.compiler.trace import Trace, check_size
 from micrograd.engine import Value
 from micrograd.ieee import real
@@ -80,8 +81,8 @@ class _Mapped(Compiled):
 
         numbers = [x if type(x) is float else real(x) for x in leaves]
         code, captured, result = self._traced(shared, row, trace)[1]
-        outputs = [np.empty((lengths[0], *(slot.detail or ()))) for slot in tree.slots(result)]
-        code.run(arrays + outputs, numbers + [value._data for value in captured])
+        shapes = [slot.detail or () for slot in tree.slots(result)]
+        outputs = code.run(arrays, numbers + [value._data for value in captured], shapes)
         return tree.fill(result, iter(outputs))
 
 
@@ -147,32 +148,40 @@ class _Code:
         self.size, self.shared, self.lanes = kernel.size, kernel.shared, kernel.lanes
         self.cost = kernel.cost + sum(inputs) + sum(outputs)
         f = Function(kernel.module)
-        memory, pointers, start, stop = (
-            f.parameter(),
-            f.parameter(),
-            f.parameter("i64"),
-            f.parameter("i64"),
+        memory, pointers = f.parameter(), f.parameter()
+        start, stop = f.parameter("i64"), f.parameter("i64")
+        addresses = np.append(
+            kernel.samples + self.lanes * np.arange(program.samples), kernel.outputs
         )
-        sources = kernel.samples + kernel.lanes * np.arange(program.samples)
+        table = data_pointer(f, kernel.module.data(addresses.tobytes()))
+        mover = functools.cache(functools.partial(_write_mover, kernel))
 
         def block(offset: Register) -> None:
-            first = start + offset
-            count = (stop - first).intrinsic("smin", kernel.lanes)
-            _move(memory, pointers, inputs, sources, first, count, outward=False)
-            f.call("block", "void", memory)
-            _move(
-                memory, pointers + len(inputs), outputs, kernel.outputs, first, count, outward=True
-            )
+            # The last block steps back, so that it is whole, and does some rows again.
+            first, columns = (start + offset).intrinsic("smin", stop - self.lanes), table
+            for i, width in enumerate(inputs + outputs):
+                if i == len(inputs):
+                    f.call("block", "void", memory)
+                rows = (pointers + i).load(kind="ptr") + first * width
+                f.call(mover(width, i >= len(inputs)), "void", memory, rows, columns)
+                columns += width
 
         f.call("prepare", "void", memory)
-        f.loop(stop - start, block, step=kernel.lanes)
+        f.loop(stop - start, block, step=self.lanes)
         f.finish("map")
         self.library = native.Library(kernel.module.text(), target, "map")
         self.map = self.library.function("map", 4)
 
-    def run(self, arrays: list[Any], shared: list[float]) -> None:
-        pointers = np.array([array.ctypes.data for array in arrays], np.int64)
-        rows = len(arrays[0])
+    def run(
+        self, inputs: list[Any], shared: list[float], shapes: list[tuple[int, ...]]
+    ) -> list[Any]:
+        """The outputs, whose rows have these shapes."""
+        rows = len(inputs[0])
+        if rows < self.lanes:  # fill one block with the rows, over and over
+            filled = [np.resize(array, (self.lanes, *array.shape[1:])) for array in inputs]
+            return [output[:rows] for output in self.run(filled, shared, shapes)]
+        outputs = [np.empty((rows, *shape)) for shape in shapes]
+        pointers = np.array([array.ctypes.data for array in inputs + outputs], np.int64)
         count = threads.worthwhile(rows * self.cost)
         share = -(-rows // (count * self.lanes)) * self.lanes
 
@@ -181,37 +190,29 @@ class _Code:
             memory[self.shared] = shared
             self.map(memory.ctypes.data, pointers.ctypes.data, start, min(start + share, rows))
 
-        if rows:
-            threads.each(part, range(0, rows, share))
+        threads.each(part, range(0, rows, share))
+        return outputs
 
 
 _code = functools.lru_cache(KEPT)(_Code)
 
 
-def _move(
-    memory: Register,
-    pointers: Register,
-    widths: tuple[int, ...],
-    addresses: Any,
-    first: Register,
-    count: Register,
-    outward: bool,
-) -> None:
-    """Copy `count` rows from the arrays into the workspace's lanes, or back if `outward`."""
-    f, columns = memory.f, [(i, width, k) for i, width in enumerate(widths) for k in range(width)]
-    if not columns:
-        return
-    table = data_pointer(f, f.module.data(np.column_stack([columns, addresses]).tobytes()))
+def _write_mover(kernel: Kernel, columns: int, outward: bool) -> str:
+    """Write a function that copies a block of rows into the lanes that a table names, or back."""
+    f, width = Function(kernel.module), kernel.target.width
+    memory, first, table = f.parameter(), f.parameter(), f.parameter()
 
-    def column(entry: Register) -> None:
-        i, width, k, address = ((table + entry + n).load(kind="i64") for n in range(4))
-        rows, lanes = (pointers + i).load(kind="ptr") + first * width + k, memory + address
-        with f.when(width.compare("==", 1)):
-            f.call("memcpy", "ptr", *((rows, lanes) if outward else (lanes, rows)), count * 8)
-        with f.when(width > 1):
-            if outward:
-                f.loop(count, lambda n: (rows + n * width).store((lanes + n).load()))
-            else:
-                f.loop(count, lambda n: (lanes + n).store((rows + n * width).load()))
+    def some_rows(lane: Register) -> None:
+        def column(c: Register) -> Register:
+            return memory + (table + c).load(kind="i64") + lane
 
-    f.loop(4 * len(columns), column, step=4)
+        rows = [first + lane * columns + k * columns for k in range(width)]
+        if columns != 1:
+            (store_rows if outward else load_rows)(rows, columns, column)
+        elif outward:
+            rows[0].store(column(f.constant(0)).load(width))
+        else:
+            column(f.constant(0)).store(rows[0].load(width))
+
+    f.loop(kernel.lanes, some_rows, step=width)
+    return f.finish()

@@ -1,8 +1,8 @@
 """A compiled function's front door: a Python builtin, itself written in LLVM.
 
 It checks the guards, unpacks the arguments, runs the kernel and builds the result without the
-interpreter, through Python's stable C interface. At any surprise it returns NotImplemented, and
-the caller takes the general path.
+interpreter, through Python's stable C interface. At any surprise it hands the call on to the
+general path.
 """
 
 import ctypes
@@ -25,7 +25,7 @@ _LONG = 20_000
 # The fields of a Py_buffer, in units of 8 bytes.
 _BUFFER, _NDIM, _FORMAT, _SHAPE, _BUFFER_SIZE = 0, 4, 5, 6, 10
 _CONTIGUOUS_WITH_FORMAT = 0x3C
-_METH_O = 8
+_ARGS_AND_KEYWORDS = 3
 
 
 def suits(*shapes: Shape) -> bool:
@@ -47,17 +47,19 @@ def _is_run(shape: Shape) -> bool:
 
 
 class Entry:
-    """Writes the function `entry(state, args)`. `bind` makes a builtin of it."""
+    """Writes the function `entry(state, args, kwargs)`. `bind` makes a builtin of it."""
 
     def __init__(self, kernel: Kernel, args: Shape, result: Shape, captured: int) -> None:
         self.f = f = Function(kernel.module, "ptr")
         self.objects: list[object] = []  # what the code refers to by address
         self.kernel = kernel
-        state, arguments = f.parameter(), f.parameter()
+        state, arguments, keywords = f.parameter(), f.parameter(), f.parameter()
         self.buffer = f.emit("ptr", 1, f"alloca i64, i64 {_BUFFER_SIZE}")
         memory = f.call("PyMem_RawMalloc", "ptr", f.constant(8 * kernel.size + 64))
         self._present(memory)
         self.workspace = ((memory.cast("ptrtoint", "i64") + 63) & -64).cast("inttoptr", "ptr")
+        with f.when(keywords.compare("!=", 0)):
+            self._require(f.call("PyDict_Size", "i64", keywords).compare("==", 0))
         guards, values = (self._item("Tuple", state, i) for i in (0, 1))
 
         def check(i: Register) -> None:
@@ -93,15 +95,20 @@ class Entry:
         f.label("surprise")
         f.call("PyMem_RawFree", "void", memory)
         f.call("PyErr_Clear", "void")
-        f.lines.append(f"ret {self._new_reference(NotImplemented)}")
+        general = self._item("Tuple", state, 2)
+        f.lines.append(f"ret {f.call('PyObject_Call', 'ptr', general, arguments, keywords)}")
         f.finish("entry")
 
-    def bind(self, library: Library, guards: Sequence[Guard], captured: Sequence[object]) -> Any:
-        definition = (ctypes.c_void_p * 4)(
-            ctypes.cast(_NAME, ctypes.c_void_p), library.addresses["entry"], _METH_O, None
-        )
-        state = (tuple(chain(*guards)), tuple(captured), library, definition, self.objects)
-        return _new_builtin(definition, state, None)
+    def link(self, library: Library) -> None:
+        """Make the PyMethodDef. It is never freed, as builtins read it even while they die."""
+        self.library, self.definition = library, _allocate(4 * 8)
+        fields = (ctypes.c_int64 * 4).from_address(self.definition)
+        name = ctypes.cast(ctypes.c_char_p(_NAME), ctypes.c_void_p).value or 0
+        fields[:] = [name, library.addresses["entry"], _ARGS_AND_KEYWORDS, 0]
+
+    def bind(self, guards: Sequence[Guard], captured: Sequence[object], general: object) -> Any:
+        state = (tuple(chain(*guards)), tuple(captured), general, self)
+        return _new_builtin(self.definition, state, None)
 
     def _object(self, x: object) -> Register:
         self.objects.append(x)
@@ -236,7 +243,10 @@ def _has_length(pointer: Register, length: int) -> Register:
     return pointer.load(kind="i64").compare("==", length)
 
 
-_NAME = ctypes.c_char_p(b"compiled")
+_NAME = b"compiled"
+_allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(
+    ("PyMem_RawMalloc", ctypes.pythonapi)
+)
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))

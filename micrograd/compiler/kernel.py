@@ -40,7 +40,9 @@ class Kernel:
         self.module, self.target, self.program = module, target, program
         code, steps = program.code, schedule(program, groups)
         self.stored = _stored(program, steps)
-        self.lanes = lanes or self._choose_lanes()
+        # Few lanes keep the workspace in cache; a matrix product needs more to fill its tiles.
+        vectors = 6 if any(isinstance(step, Product) for step in steps) else 4
+        self.lanes = lanes or vectors * target.width
         self.size = self.now = 0
         self.written: dict[Hashable, str] = {}
         self.idle: dict[int, list[tuple[int, int]]] = defaultdict(list)  # (last use, start) by size
@@ -71,11 +73,6 @@ class Kernel:
             write_sequence(module, name, calls)
         self.outputs = self.address[list(program.outputs)]
         self.size += ALIGN
-
-    def _choose_lanes(self) -> int:
-        """As many samples at a time as keep the workspace in the processor's cache."""
-        values = self.program.samples + sum(self.program.varies[i] == SAMPLE for i in self.stored)
-        return 64 if values <= 256 else 32 if values <= 4096 else 4 * self.target.width
 
     def _allocate(self, size: int, members: Sequence[int] = (), stride: int = 1) -> int:
         """Reserve a region, and put these instructions' results in it."""
@@ -123,8 +120,8 @@ class Kernel:
             first, known[tuple(column)] = column[0], len(body)
             store = self._locate(arguments, first) if first in stored else None
             body.append(
-                (code[first].op, code[first].detail, tuple(map(known.get, operands)), store)
-            )  # type: ignore[arg-type]
+                (code[first].op, code[first].detail, tuple(map(known.__getitem__, operands)), store)
+            )
         self._call(arguments, write_loop, passes, lanes, tuple(body))
 
     def _locate(self, arguments: Arguments, instruction: int) -> tuple[int, int]:

@@ -55,7 +55,7 @@ class _Groups:
         }
 
     def in_order(self) -> list[list[int]]:
-        """As early as can be, but what is cheap to derive from one value waits for its first use."""
+        """As early as can be, but what is cheap to derive from one value waits until needed."""
         level = self.level
         first_use: dict[int, int] = {}
         for group, members in reversed(self.members.items()):

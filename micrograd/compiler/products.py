@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import product
-from operator import or_
+from operator import add, or_
 from typing import NamedTuple
 
 from micrograd.compiler.llvm import Function, Module, Register
 from micrograd.compiler.lowering import add_product
 from micrograd.compiler.native import Target
+from micrograd.compiler.rows import interleave
 
 
 class Axes(NamedTuple):
@@ -189,8 +190,6 @@ def _sums(vectors: list[Register]) -> Register:
     """The vector whose lane i is the sum of vector i, in log₂(width) rounds of shuffles."""
     count, width, span = len(vectors), vectors[0].width, 1
     while span < width:
-        low = [i - span + width if i & span else i for i in range(width)]
-        high = [i + width if i & span else i + span for i in range(width)]
         pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-        vectors, span = [a.shuffle(low, b) + a.shuffle(high, b) for a, b in pairs], 2 * span
+        vectors, span = [add(*interleave(a, b, span)) for a, b in pairs], 2 * span
     return vectors[0].shuffle(range(count))

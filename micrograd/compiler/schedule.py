@@ -18,8 +18,8 @@ from micrograd.compiler.program import SAMPLE, SHORT, Program
 UNROLLED = 32
 """Alike dots with up to this many terms in all are written out."""
 
-PIECE = 300
-"""A piece of straight-line code has one to two times this many machine instructions."""
+PIECE = 250
+"""The room, in machine instructions, in which to cut a piece. Short pieces spill less."""
 
 
 @dataclass
@@ -131,10 +131,10 @@ def _pieces(program: Program, step: Step) -> Iterator[Step]:
         for i, (op, args, _) in enumerate(code)
     ]
 
-    start = 0
-    while sizes[-1] - sizes[start] > 2 * PIECE:
-        low = bisect_left(sizes, sizes[start] + PIECE)
-        high = bisect_left(sizes, sizes[start] + 2 * PIECE)
+    start, shortest = 0, min(40 + sizes[-1] // 1000, 2 * PIECE)  # calls take time to compile too
+    while sizes[-1] - sizes[start] > shortest + PIECE:
+        low = bisect_left(sizes, sizes[start] + shortest)
+        high = bisect_left(sizes, sizes[start] + shortest + PIECE)
         cut = min(range(low, max(high, low + 1)), key=lambda i: looks[i : i + 16])
         yield Loop(step.columns[start:cut])
         start = cut

@@ -26,19 +26,17 @@ def jit(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Jitted(Compiled):
+    # As a slot, __call__ can be the latest trace's native entry, with no Python frame before it.
+    __slots__ = ("__call__",)
+
     def __init__(self, f: Callable[..., Any]) -> None:
         super().__init__(f)
-        self._entry: Callable[[tuple[Any, ...]], Any] = _no_entry
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if kwargs or (result := self._entry(args)) is NotImplemented:
-            return self._call(args, kwargs)
-        return result
+        self.__call__ = self._call  # type: ignore[method-assign]
 
     def __reduce__(self) -> Any:
         return self._reduce(jit, (self.f,))
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         if differentiating.get():  # f may have captured what the caller differentiates by
             return self.f(*args, **kwargs)
         check_size(sum(x.size for x in args if tree.is_array(x)))
@@ -50,9 +48,8 @@ class _Jitted(Compiled):
             shape, None, lambda: self._trace(shape, numbers)
         )
         if code.entry and not kwargs:
-            self._entry = code.entry.bind(
-                code.library, [(differentiating.get, False), *guards], captured
-            )
+            guards = [(differentiating.get, False), *guards]
+            self.__call__ = code.entry.bind(guards, captured, self._call)  # type: ignore[method-assign]
         memory = workspace(code.size)
         memory[code.inputs] = numbers + [value._data for value in captured]
         code.run(memory.ctypes.data)
@@ -67,10 +64,6 @@ class _Jitted(Compiled):
         program = trace.builder.finish([trace.builder.raised(x, SHARED) for x in results])
         code = _code(program, shape.parts[0], result, len(trace.captured), native.host())
         return code, trace.captured, result
-
-
-def _no_entry(_: object) -> Any:
-    return NotImplemented
 
 
 class _Code:
@@ -92,6 +85,8 @@ class _Code:
         exports = ["prepare", "entry"] if self.entry else ["prepare"]
         self.library = native.Library(kernel.module.text(), target, *exports)
         self.run = self.library.function("prepare", 1)
+        if self.entry:
+            self.entry.link(self.library)
 
 
 _code = functools.lru_cache(KEPT)(_Code)

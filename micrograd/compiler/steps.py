@@ -10,6 +10,7 @@ from micrograd.compiler.kernel import Kernel, workspace
 from micrograd.compiler.llvm import Function, Module, Register, join
 from micrograd.compiler.lowering import as_number, lower
 from micrograd.compiler.program import SAMPLE, Program
+from micrograd.compiler.rows import load_rows
 
 
 def choose_lanes(batch: int, width: int) -> int:
@@ -101,10 +102,7 @@ class Steps:
                     for pick in picks
                 ]
                 to = memory + self.row + lane
-                f.loop(
-                    self.columns,
-                    lambda c: (to + c * lanes).store(join([(r + c).load() for r in rows])),
-                )
+                load_rows(rows, self.columns, lambda c: to + c * lanes)
                 (to + self.columns * lanes).store(
                     join([(p < count).select(weight, 0.0) for p in picks])
                 )
