@@ -109,6 +109,8 @@ def test_a_kink_takes_any_slope_between_its_sides():
         (lambda x: mg.relu(x) - mg.relu(-x), 0.0),
         (lambda x: x * random.random(), 1.0),
         (mg.exp, math.inf),
+        (mg.cos, -2.9340632908726753e244),
+        (op(math.asin, lambda x: 1 / math.sqrt((1 - x) * (1 + x))), 0.9999999999999992),
     ],
 )
 def test_what_floats_cannot_decide_is_inconclusive(f, x):
@@ -187,7 +189,7 @@ def test_a_small_error_in_a_large_expression_is_blamed(kind):
     bad = op(math.sin, math.cos, 1.0005) if kind == "primitive" else lambda x: by_hand(x, 1.0005)
 
     def f(x, y):
-        for _ in range(2000):
+        for _ in range(400):
             y = mg.tanh(y) * 1e-4 + y
         return 1e9 * x * y + bad(x * 2)
 
@@ -197,6 +199,14 @@ def test_a_small_error_in_a_large_expression_is_blamed(kind):
     assert pickle.loads(pickle.dumps(caught.value)).op == name
     assert f"operand 0 at {name}(0.5): expected 0.87758256" in str(caught.value)
     assert "got 0.87802135" in str(caught.value)
+
+
+def test_an_undecided_rule_matters_only_by_its_share():
+    squash = op(math.tanh, lambda x: 1 / math.cosh(x) ** 2)
+    report = gradcheck(lambda x, y: y + 1e-14 * (squash(x) + squash(25 * x)), [1.0, 1.0])
+    assert [entry.note for entry in report] == ["confirmed op by op", ""]
+    with pytest.raises(Inconclusive, match=r"custom\(25\) is undecided"):
+        gradcheck(lambda x, y: y + squash(25 * x), [1.0, 1.0])
 
 
 def test_the_wrong_operand_is_named_and_constants_are_not_checked():

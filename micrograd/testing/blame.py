@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from math import isclose, isfinite, nan
+from math import inf, isclose, isfinite, nan
 from typing import Any
 
 from micrograd.classic import Handmade
@@ -19,16 +19,19 @@ from micrograd.testing.verdicts import Finding, glance, judge
 type Case = tuple[str, float, Curve, Callable[[float], float]]
 """Which derivative of an op, the rule's answer, the curve to test it on, and the rule nearby."""
 
+FEW = 8
+"""How many uses of a closure are always checked. Each of its values costs a call of f."""
 
-def check_rules(run: Run, order: int, *, thorough: bool) -> list[Value]:
-    """Raise for the first op whose derivative of this order is wrong. List the undecided nodes.
 
-    Unless `thorough`, leave out built-in ops, and all but a few uses of each closure, as
-    testing one of those takes whole calls of f.
+def check_rules(run: Run, order: int, *, thorough: bool) -> dict[Value, float]:
+    """Raise for the first op whose derivative of this order is wrong.
+
+    Return the nodes of users' ops that stay undecided, each with how far off its partials may be.
+    Unless `thorough`, leave out built-in ops, and all but a few uses of each closure.
     """
     # A node with no gradient cannot spoil a first derivative, but it can spoil a second.
     reached = {v for found in run.adjoints for v, g in found.items() if g or order > 1}
-    undecided, uses = [], Counter[str]()
+    undecided, uses = dict[Value, float](), Counter[str]()
     for node in run.nodes:
         op = node._rule
         if op is None or node not in run.live or node not in reached or not isfinite(node._data):
@@ -36,7 +39,7 @@ def check_rules(run: Run, order: int, *, thorough: bool) -> list[Value]:
         if isinstance(op, Handmade):
             _check_closure(node, op)
             uses[op.name] += 1
-        if not thorough and (is_builtin(node) or uses[op.name] > 8):
+        if not thorough and (is_builtin(node) or uses[op.name] > FEW):
             continue
         for what, claim, curve, rule in _cases(run, node, op, order):
             found = glance(curve, claim)
@@ -44,8 +47,10 @@ def check_rules(run: Run, order: int, *, thorough: bool) -> list[Value]:
                 found = judge(curve, claim, rule)
             if found.verdict == "wrong":
                 raise _wrong_rule(node, op, what, claim, found)
-            if found.verdict == "open":
-                undecided.append(node)
+            if found.verdict == "open" and not is_builtin(node):
+                error = abs(claim - found.numeric) + found.bound
+                error = error if order == 1 and isfinite(error) else inf
+                undecided[node] = max(undecided.get(node, 0.0), error)
     return undecided
 
 

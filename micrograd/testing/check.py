@@ -1,18 +1,19 @@
 """`gradcheck`: the whole function's differences and the node-by-node check, put together."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
-from math import isfinite
+from math import isfinite, ulp
 from typing import Any, NoReturn
 
 from micrograd.classic import Handmade
-from micrograd.engine import Value, topological_order
+from micrograd.engine import Value
 from micrograd.faults import describe, first_fault
 from micrograd.testing.blame import check_rules
 from micrograd.testing.cuts import find_cuts
 from micrograd.testing.jacobian import Claim, claims
 from micrograd.testing.report import Entry, GradientError, Inconclusive, Report, table
-from micrograd.testing.subject import Run, Subject, data_of, is_builtin
+from micrograd.testing.subject import Run, Subject, data_of
 from micrograd.testing.verdicts import RESOLUTION, Finding, glance, judge
 
 
@@ -78,9 +79,14 @@ def _check(base: Run, order: int) -> list[Entry]:
     pending = list(claims(run, order))
     undecided = _check_nodes(base, run, order, thorough=False)
     uncut = find_cuts(run, order - 1, run.subject.variables) == []
-    gross = cache(run.gross)
-    largest = cache(lambda output: max(gross(output).values()))
 
+    @cache
+    def gross(output: int) -> dict[Value, float]:
+        """The size of each of the output's derivatives, before paths cancel."""
+        sizes = run.spread({run.outputs[output]: 1.0})
+        return {x: size if isfinite(size) else 0.0 for x, size in sizes.items()}
+
+    largest = cache(lambda output: max(gross(output).values()))
     findings: list[tuple[Claim, Finding]] = []
     for claim in pending:
         found = glance(claim.curve, claim.value)
@@ -94,28 +100,38 @@ def _check(base: Run, order: int) -> list[Entry]:
                 _explain(base, run, order, claim, found)
             found = Finding("open", found.numeric, found.bound + rounding)
         findings.append((claim, found))
-
     if not all(f.verdict == "right" and abs(c.value - f.numeric) <= f.bound for c, f in findings):
         undecided = _check_nodes(base, run, order, thorough=True)
+
     # Where f's values show a derivative only roughly, the ops can vouch for its last digits.
-    doubtful = [v for v in undecided if not is_builtin(v)]
-    unvouched = set(topological_order(doubtful))
+    doubt = _doubt(base, undecided, order)
     entries, unsettled = [], []
     for claim, found in findings:
-        settled = found.verdict == "right" and (claim.value or claim.variable not in unvouched)
-        vouched = uncut and claim.variable not in unvouched
-        if not settled and vouched and _within(claim, found, largest(claim.output) / 10):
+        vouched = doubt[claim.variable] <= RESOLUTION * abs(claim.value)
+        settled = found.verdict == "right" and (claim.value or vouched)
+        if not settled and uncut and vouched and _within(claim, found, largest(claim.output) / 10):
             settled, found = True, found._replace(note="confirmed op by op")
         entries.append(_entry(claim, found))
         if not settled:
             unsettled.append(entries[-1])
     if unsettled:
-        culprit = f"\nThe rule of {describe(doubtful[0])} is undecided too." if doubtful else ""
-        raise Inconclusive(
+        culprits = [f"The rule of {describe(v)} is undecided too." for v in undecided][:1]
+        headline = (
             "floats can neither refute this derivative nor confirm it to 0.05%. Try a point where "
-            f"f is smooth, and changes by more than its rounding\n{table(unsettled[:10])}{culprit}"
+            "f is smooth, and changes by more than its rounding"
         )
+        raise Inconclusive("\n".join([headline, table(unsettled[:10]), *culprits]))
     return entries
+
+
+def _doubt(base: Run, undecided: dict[Value, float], order: int) -> dict[Value, float]:
+    """The most that the undecided rules could change a derivative by each variable."""
+    sizes: dict[Value, float] = defaultdict(float)
+    for node, error in undecided.items():
+        weight = max(abs(found.get(node, 0.0)) for found in base.adjoints) if order == 1 else 1.0
+        for operand in base.live.intersection(node._operands()):
+            sizes[operand] += max(weight * error, ulp(0.0))
+    return base.spread(sizes)
 
 
 def _within(claim: Claim, found: Finding, limit: float) -> bool:
@@ -123,7 +139,7 @@ def _within(claim: Claim, found: Finding, limit: float) -> bool:
     return abs(claim.value - found.numeric) <= 2 * found.bound < 2 * limit
 
 
-def _check_nodes(base: Run, run: Run, order: int, *, thorough: bool) -> list[Value]:
+def _check_nodes(base: Run, run: Run, order: int, *, thorough: bool) -> dict[Value, float]:
     """Check f's own ops at this order. If one is wrong, look for the cause inside its rule."""
     try:
         return check_rules(base, order, thorough=thorough)

@@ -114,15 +114,15 @@ class Run:
         terms = [abs(g) * _rounding(v) for v, g in found if v._rule and v in self.live]
         return sum(filter(isfinite, terms))
 
-    def gross(self, output: int) -> dict[Value, float]:
-        """The size of the output's derivative by each variable, had no two paths cancelled."""
-        totals = {self.outputs[output]: 1.0}
-        for node in reversed(self.nodes):
+    def spread(self, sizes: dict[Scalar, float]) -> dict[Value, float]:
+        """Pass these sizes back to the variables like gradients, but let no two paths cancel."""
+        totals = dict(sizes)
+        for node in reversed(self.nodes if sizes else []):
             if node in totals and node in self.live:
                 for operand, partial in zip(node._operands(), node._partials()):
                     if partial and operand in self.live:
                         totals[operand] = totals.get(operand, 0.0) + totals[node] * abs(partial)
-        return {x: g if isfinite(g := totals.get(x, 0.0)) else 0.0 for x in self.subject.variables}
+        return {x: totals.get(x, 0.0) for x in self.subject.variables}
 
 
 @contextmanager

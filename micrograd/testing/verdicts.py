@@ -95,7 +95,7 @@ def judge(curve: Curve, claim: float, rule: Callable[[float], float]) -> Finding
             hidden = max(error, curve.noise / curve.scale)
             return found._replace(bound=slope.bound + hidden, note="rounding hides the slope")
         return found._replace(verdict="wrong")
-    right = margin < RESOLUTION * gap if kink else _confirms(curve, slope, claim, rule)
+    right = (kink and margin < RESOLUTION * gap) or _confirms(curve, slope, claim, rule)
     return found._replace(verdict="right") if right else found
 
 
