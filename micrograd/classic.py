@@ -138,6 +138,8 @@ class Classic:
         return node._rule.closure if isinstance(node._rule, Handmade) else node._backward
 
     def _make_by_hand(node: Any, children: Iterable[Any], name: str, closure: Any = None) -> None:
+        if isinstance(children, str):
+            raise TypeError(f"a Value's second argument is its operands; write label={children!r}")
         operands = tuple(children)
         code = getattr(closure, "__code__", None)
         idle = closure is None or (code and not code.co_names and not code.co_freevars)

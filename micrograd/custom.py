@@ -1,7 +1,9 @@
 """`primitive`: users' own ops, which go the same way as the built-in ones."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, NoReturn
 
 from micrograd.engine import Value, record, split
@@ -10,9 +12,7 @@ from micrograd.op import Op, Scalar
 from micrograd.recording import TraceError, tracing
 
 
-def primitive(
-    *, partials: Callable[..., Any]
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def primitive(partials: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A decorator that makes a function of numbers into one op, named after the function.
 
     `partials(out, *args)` returns one partial derivative an argument. If both are written with
@@ -26,13 +26,44 @@ def primitive(
     if not callable(partials):
         raise TypeError(f"partials must be a function of (out, *args), got {partials!r:.60}")
 
-    def decorate(f: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(f: Callable[..., Any], *extra: object) -> Callable[..., Any]:
+        if extra or not callable(f):
+            raise TypeError(
+                "write @mg.primitive(partials=lambda out, *args: (...)) above a function"
+            )
         op = Custom(f, partials)
+        if isinstance(f, FunctionType):
+            op.function = _by_signature(op.function, inspect.signature(f), partials)
         functools.update_wrapper(op.function, f)
         op.function.op = op  # type: ignore[attr-defined]
         return op.function
 
     return decorate
+
+
+def _by_signature(
+    apply: Callable[..., Any], signature: inspect.Signature, partials: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Let an op take keywords and defaults as its function does, after checking `partials`."""
+    parameters = signature.parameters.values()
+    count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+    if count == len(parameters):
+        try:
+            inspect.signature(partials).bind("out", *parameters)
+        except TypeError:
+            names = ", ".join(["out", *signature.parameters])
+            raise TypeError(f"partials must be a function of ({names})") from None
+
+    def function(*args: Scalar, **kwargs: Scalar) -> Scalar:
+        if kwargs or len(args) < count:
+            bound = signature.bind(*args, **kwargs)
+            if bound.kwargs.keys() - list(signature.parameters)[:count]:
+                raise TypeError("a primitive's arguments cannot be keyword-only")
+            bound.apply_defaults()
+            args = bound.args
+        return apply(*args)
+
+    return function
 
 
 class Custom(Op):

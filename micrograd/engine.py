@@ -27,7 +27,7 @@ def _unary(name: str) -> Callable[[Value], Value]:
         x = self._data
         return record(op, value(x), self, None, x, None)
 
-    method.__name__, method.__doc__ = name, op.function.__doc__
+    method.__name__, method.__doc__ = name, op.function.__doc__ or f"The op {name}."
     return method
 
 
@@ -60,6 +60,7 @@ def _binary(name: str, by_constant: str = "") -> tuple[_Operator, _Operator]:
         y = self._data
         return record(op, value(other, y), None, self, other, y)
 
+    method.__doc__ = reflected.__doc__ = op.function.__doc__ or f"The op {name}."
     return method, reflected
 
 
@@ -166,6 +167,7 @@ class Value(Operand, Classic, Picklable):
     sigmoid, softplus = _unary("sigmoid"), _unary("softplus")
 
     def __pos__(self) -> Value:
+        """The Value itself."""
         return self
 
     # The names that NumPy's functions look for in an array of objects.
@@ -191,7 +193,8 @@ class Value(Operand, Classic, Picklable):
     def __float__(self) -> NoReturn:
         raise TypeError(
             "a Value does not convert to float, as that would drop its gradient. Use mg.exp(v) "
-            "and its kin in place of math.exp(v), or v.data for the bare number"
+            "and its kin in place of math.exp(v), dtype=object for an array of Values, or v.data "
+            "for the bare number"
         )
 
     def __format__(self, spec: str) -> str:

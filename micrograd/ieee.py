@@ -22,7 +22,9 @@ def is_real(x: object) -> bool:
 def real(x: object) -> float:
     """Convert any real number to a float, and refuse everything else."""
     if type(x) is not int and not is_real(x):
-        raise TypeError(f"expected a real number, got {type(x).__name__} {x!r:.60}")
+        many = hasattr(x, "__len__") and not isinstance(x, str)
+        hint = ". For many, use a list comprehension, or mg.vmap(f)(rows)" if many else ""
+        raise TypeError(f"expected a real number, got {type(x).__name__} {x!r:.60}{hint}")
     try:
         return float(x)  # type: ignore[arg-type]
     except OverflowError:

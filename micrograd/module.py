@@ -48,7 +48,8 @@ class Module:
         """Run the model, and return its `"output"` and each neuron's nodes by name.
 
         The names are like `layers.0.neurons.1.pre` for the weighted sum and `….out` for the
-        neuron's output. A neuron that runs again adds `….pre.1`, `….pre.2` and so on.
+        neuron's output; `layers.0.pre` and `layers.0.out` list those of a whole layer. A neuron
+        that runs again adds `….pre.1`, `….pre.2` and so on.
         """
         fired: list[tuple[Module, Value, Any]] = []
         with watching.set(fired):
@@ -59,18 +60,24 @@ class Module:
             if id(neuron) in prefixes:
                 run = runs[id(neuron)] = runs.get(id(neuron), -1) + 1
                 prefix, suffix = prefixes[id(neuron)], f".{run}" if run else ""
-                found |= {f"{prefix}pre{suffix}": pre, f"{prefix}out{suffix}": out}
+                layer, in_layer, _ = prefix.rpartition("neurons.")
+                for name, node in [(f"pre{suffix}", pre), (f"out{suffix}", out)]:
+                    found[prefix + name] = node
+                    if in_layer:
+                        found.setdefault(layer + name, []).append(node)
         return found
 
-    def state_dict(self) -> dict[str, Any]:
-        """The parameters' data, as NumPy arrays by name. A layer's are laid out as PyTorch's."""
+    def state_dict(self, *, grad: bool = False) -> dict[str, Any]:
+        """The parameters' data, or gradients, as NumPy arrays by name, laid out as PyTorch's."""
         return {
-            name: np.reshape([p.data for p in block.flat], block.shape)
+            name: np.reshape([p.grad if grad else p.data for p in block.flat], block.shape)
             for name, block in self._blocks().items()
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Set the parameters from what `state_dict` gave. If it does not fit, nothing changes."""
+        if not isinstance(state, Mapping):
+            raise TypeError(f"expected arrays by name, as from np.load(path); got {state!r:.60}")
         blocks = self._blocks()
         if blocks.keys() != set(state):
             missing, extra = sorted(blocks.keys() - set(state)), sorted(set(state) - blocks.keys())

@@ -37,6 +37,8 @@ class Neuron(Module):
     returns one weight. `rng` is a `random.Random` or a seed; by default, the global generator.
     """
 
+    activation: Callable[[Any], Any] = staticmethod(ops.relu)
+
     def __init__(
         self,
         nin: int,
@@ -52,7 +54,9 @@ class Neuron(Module):
             raise TypeError(f"nonlin is True or False; did you mean activation={nonlin!r}?")
         function = _activation(activation)
         if not callable(init) and init not in INITS:
-            raise ValueError(f"init must be a function or one of {list(INITS)}, got {init!r}")
+            raise ValueError(
+                f"init must be a function of (rng, nin, nout) or one of {list(INITS)}, got {init!r}"
+            )
         draw, source = init if callable(init) else INITS[init], _generator(rng)
         self.w = [_parameter(draw(source, nin, _nout)) for _ in range(_count("nin", nin))]
         self.b = _parameter(0.0) if bias else None
@@ -139,7 +143,10 @@ def mse_loss(pred: Any, target: Any) -> Any:
     """The mean of (pred - target)² over the outputs of one sample."""
     preds, targets = _Inputs(pred).operands, _Inputs(target).operands
     if len(preds) != len(targets) or not preds:
-        raise ValueError(f"got {len(preds)} predictions and {len(targets)} targets")
+        raise ValueError(
+            f"mse_loss got {len(preds)} predictions and {len(targets)} targets. "
+            "For class labels, use nn.cross_entropy"
+        )
     errors = [p - t for p, t in zip(preds, targets)]
     return (
         ops.pow_const(errors[0], 2.0) if len(errors) == 1 else ops.dot(errors, errors) / len(errors)
@@ -148,26 +155,26 @@ def mse_loss(pred: Any, target: Any) -> Any:
 
 def cross_entropy(logits: Iterable[Any], class_index: Any) -> Any:
     """-log softmax(logits)[class_index], without overflow."""
-    scores, index = _Inputs(logits).operands, _one(class_index, "class index")
-    if len(scores) < 2:
+    scores = _Inputs(logits).operands
+    if (n := len(scores)) < 2:
         raise ValueError(
-            f"cross_entropy needs a logit for each of two or more classes, got {len(scores)}. "
+            f"cross_entropy needs a logit for each of two or more classes, got {n}. "
             "For one logit, use binary_cross_entropy_with_logits"
         )
-    if not (isinstance(index, Value) and tracing.get()) and index not in range(len(scores)):
-        raise ValueError(f"the class index must be 0 to {len(scores) - 1}, got {index:g}")
-    return ops.cross_entropy(index, *scores)
+    demand = f"a class index must be a whole number from 0 to {n - 1}"
+    return ops.cross_entropy(_label(class_index, lambda k: k in range(n), demand), *scores)
 
 
 def binary_cross_entropy_with_logits(logit: Any, target: Any) -> Any:
     """The cross-entropy between sigmoid(logit) and a target from 0 to 1, without overflow."""
-    z, t = _one(logit, "logit"), _one(target, "target")
+    z, t = _one(logit), _label(target, lambda t: 0 <= t <= 1, "a target must be from 0 to 1")
     return ops.times(t, ops.softplus(-z)) + ops.times(1.0 - t, ops.softplus(z))
 
 
 def hinge_loss(score: Any, sign: Any) -> Any:
     """max(0, 1 - sign · score), for a sign of +1 or -1."""
-    return ops.relu(1.0 - _one(sign, "sign") * _one(score, "score"))
+    sign = _label(sign, lambda s: abs(s) == 1, "a sign must be +1 or -1")
+    return ops.relu(1.0 - sign * _one(score))
 
 
 class _Inputs(Sequence[Scalar]):
@@ -186,11 +193,21 @@ class _Inputs(Sequence[Scalar]):
         return self.operands[index]
 
 
-def _one(x: Any, name: str) -> Scalar:
+def _one(x: Any) -> Scalar:
     items = _Inputs(x).operands
     if len(items) != 1:
-        raise ValueError(f"expected one {name}, got {len(items)} numbers")
+        raise ValueError(f"expected one number, got {len(items)}")
     return items[0]
+
+
+def _label(x: Any, valid: Callable[[float], bool], demand: str) -> Scalar:
+    """A target that is checked now or, if it is being traced, by `fit` against all its data."""
+    label = _one(x)
+    if isinstance(label, Value) and (tape := tracing.get()):
+        tape.demands.append((label, valid, demand))
+    elif not valid(label.data if isinstance(label, Value) else label):
+        raise ValueError(f"{demand}, got {label:g}")
+    return label
 
 
 def _parameter(data: float) -> Value:
@@ -206,10 +223,17 @@ def _count(name: str, n: int) -> int:
 def _generator(rng: Any) -> Any:
     if rng is None:
         return random
+    if hasattr(rng, "integers"):  # NumPy's generator
+        rng = rng.integers(2**63)
     return random.Random(int(rng)) if hasattr(rng, "__index__") else rng
 
 
 def _activation(choice: Activation) -> Callable[[Any], Any] | None:
+    if choice in ("softmax", ops.softmax):
+        raise ValueError(
+            "an activation acts on one neuron, so it cannot be softmax. Leave the last layer "
+            "linear: nn.cross_entropy takes logits, and mg.softmax(model(x)) gives probabilities"
+        )
     if choice is None or callable(choice):
         return choice
     named = {name: op.function for name, op in OPS.items() if op.arity == 1 and op.function.__doc__}

@@ -12,7 +12,6 @@ from micrograd.compiler.program import SAMPLE, SHARED
 from micrograd.compiler.steps import choose_lanes
 from micrograd.compiler.trace import Trace
 from micrograd.engine import Value, topological_order
-from micrograd.op import OPS
 from micrograd.optim import Optimizer
 
 type Function = Callable[..., Any]
@@ -45,12 +44,6 @@ class Objective:
             total = weight * self._loss(inputs)
             order = topological_order([total], within=trace.nodes)
             self._check(order, params, trace.nodes)
-            self.classes = {
-                (inputs.index(index), len(node._operands()) - 1)
-                for node in order
-                if node._rule is OPS["cross_entropy"]
-                if isinstance(index := node._operands()[0], Value) and index in inputs
-            }
             terms = adjoints.as_terms(total, [n for n in order if n in trace.nodes], params)
             return [*terms, [(total, 1.0, True)]]
 
@@ -62,6 +55,8 @@ class Objective:
         number = dict(zip(parts, trace.lower(parts))).__getitem__
         totals = [trace.builder.total(*[[*map(number, v)] for v in vectors]) for vectors in sums]
         self.program = trace.builder.finish(totals)
+        columns: dict[object, int] = {x: i for i, x in enumerate(inputs)}
+        self.demands = [(columns[x], test, text) for x, test, text in trace.demands if x in columns]
         self.captured, self.guards = trace.captured, watch.finish()
 
     def _loss(self, row: list[Any]) -> Any:
@@ -84,14 +79,12 @@ class Objective:
         if trained.isdisjoint(order):
             raise ValueError("the loss does not depend on any of the optimizer's parameters")
 
-    def check_classes(self, table: Any) -> None:
-        """Refuse data that `cross_entropy` would get as a class index, if it is none."""
-        for column, count in self.classes:
-            for row in np.flatnonzero(~np.isin(table[:, column], range(count)))[:1]:
-                raise ValueError(
-                    f"row {row} has the class index {table[row, column]:g}, but there are {count} "
-                    f"logits, so it must be a whole number from 0 to {count - 1}"
-                )
+    def check_labels(self, table: Any) -> None:
+        """Refuse data that a loss would not take, such as a class index out of range."""
+        for column, valid, demand in self.demands:
+            labels, rows = np.unique(table[:, column], return_index=True)
+            if bad := [row for label, row in zip(labels.tolist(), rows) if not valid(label)]:
+                raise ValueError(f"row {min(bad)} has {table[min(bad), column]:g}, but {demand}")
 
     def diagnose(self, table: Any, rows: list[int]) -> str:
         """Run these rows in the engine, to name the op that first left the finite numbers."""

@@ -73,8 +73,8 @@ class Picklable:
     __slots__ = ()
 
     def __reduce__(node: Any) -> tuple[Any, ...]:
-        op, ancestors = node._rule, None
-        stored: Any = None
+        op = node._rule
+        stored = ancestors = None
         if isinstance(op, Handmade):
             raise TypeError(
                 f"cannot pickle or deep-copy the hand-made op {op.name!r}: its _backward closure "
@@ -82,8 +82,9 @@ class Picklable:
             )
         overwritten = isinstance(op, Overwritten)
         if op is not None:
-            plain: Any = op.original if isinstance(op, Overwritten) else op
-            stored = plain.name if OPS.get(plain.name) is plain else plain.function
+            plain = getattr(op, "original", op)
+            built_in = OPS.get(plain.name) is plain
+            stored = plain.name if built_in else plain.function
             session = _Session.current()
             if node in session.pending:
                 session.pending.remove(node)

@@ -1,6 +1,7 @@
 """Tapes, with which transforms and the compiler learn what a call of a user's function made."""
 
 import _thread
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Self
 
@@ -27,6 +28,8 @@ class Tape:
 
     def __init__(self) -> None:
         self.nodes: set[object] = set()
+        # What losses ask of traced numbers, for `fit` to check: (node, test, its description).
+        self.demands: list[tuple[object, Callable[[float], bool], str]] = []
 
     def add(self, node: object) -> None:
         self.nodes.add(node)

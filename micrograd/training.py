@@ -35,6 +35,10 @@ class History:
 
     loss: list[float]
 
+    def __repr__(self) -> str:
+        ends = f", from {self.loss[0]:.4g} to {self.loss[-1]:.4g}" if self.loss else ""
+        return f"History(loss for {len(self.loss)} epochs{ends})"
+
 
 def fit(
     model: Callable[[Any], Any],
@@ -60,8 +64,11 @@ def fit(
     where, and the last finite weights remain.
     """
     refuse_if_tracing("call fit()")
-    if operator.index(epochs) < 0 or operator.index(batch_size) < 1:
-        raise ValueError(f"need epochs ≥ 0 and batch_size ≥ 1, got {epochs} and {batch_size}")
+    for name, count, least in [("epochs", epochs, 0), ("batch_size", batch_size, 1)]:
+        if not hasattr(count, "__index__") or count < least:
+            raise ValueError(f"{name} must be an integer of at least {least}, got {count!r}")
+    if not callable(loss):
+        raise TypeError(f"loss must be a function, such as nn.mse_loss; got {loss!r:.60}")
     X, y = data.read("X", X), data.read("y", y)
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows, but y has {len(y)}")
@@ -71,7 +78,7 @@ def fit(
         raise TypeError(f"expected an optimizer such as optim.SGD(params, lr), got {chosen!r:.60}")
     batch = min(int(batch_size), len(X))
     objective = Objective.of(chosen, model, loss, X[0], y[0], batch)
-    objective.check_classes(table)
+    objective.check_labels(table)
 
     settings = chosen.settings()
     sizes = table.shape[1], batch, objective.lanes

@@ -117,3 +117,9 @@ def test_a_label_is_text_in_latex():
 def test_bad_arguments():
     with pytest.raises(TypeError, match="x must be a Value, got str 'x'"):
         mg.explain(Value(1), "x")
+
+
+def test_swapped_arguments_are_pointed_out():
+    x = Value(2.0)
+    with pytest.raises(ValueError, match="output first"):
+        mg.explain(x, x * x)

@@ -176,6 +176,17 @@ def test_two_pages_in_a_notebook_keep_apart(browser, explorer):
     assert shown(second, "value") == ["3", "?", "-2", "?", "?"]
 
 
+def test_numbers_find_their_places_in_a_page_that_loads_hidden(browser, explorer):
+    page = browser.new_page()
+    page.set_content(f"{explorer._repr_html_()}<div hidden>{explorer._repr_html_()}</div>")
+    seen, hidden = (
+        [float(frame.get_attribute(f"#n{i} .value", "x")) for i in range(5)]
+        for frame in page.frames[1:]
+    )
+    assert hidden == seen
+    assert 0 < seen[0] < seen[1] < seen[4]
+
+
 def test_it_takes_one_root():
     with pytest.raises(TypeError, match="root must be a Value, got list"):
         mg.explore([Value(1), Value(2)])

@@ -226,9 +226,9 @@ def test_changed_settings_and_models_take_effect():
         ([[1, 2], [3, 4]], [0, np.inf], "row 1 of y holds inf"),
         ([[1, 2], [3, "4"]], [0, 1], "row 1 of X holds '4'"),
         ([[1, 2], [3, None]], [0, 1], "row 1 of X holds None"),
-        ([[1, 2], [3, 4]], [0, 3], "row 1 has the class index 3"),
-        ([[1, 2], [3, 4]], [-1, 0], "row 0 has the class index -1"),
-        ([[1, 2], [3, 4]], [0, 0.5], "row 1 has the class index 0.5"),
+        ([[1, 2], [3, 4]], [0, 3], "row 1 has 3, but a class index"),
+        ([[1, 2], [3, 4]], [-1, 0], "row 0 has -1, but a class index"),
+        ([[1, 2], [3, 4]], [0, 0.5], "row 1 has 0.5, but a class index"),
     ],
 )
 def test_bad_data_changes_nothing(X, y, message):
@@ -237,6 +237,13 @@ def test_bad_data_changes_nothing(X, y, message):
     with pytest.raises(ValueError, match=message):
         mg.fit(model, X, y, loss=lambda logits, k: 2 * nn.cross_entropy(logits, k))
     assert weights(model) == before
+
+
+def test_labels_must_suit_the_loss():
+    with pytest.raises(ValueError, match=r"row 1 has 0, but a sign must be \+1 or -1"):
+        mg.fit(nn.Neuron(1), [1, 2], [1, 0], loss=nn.hinge_loss)
+    with pytest.raises(ValueError, match="row 0 has -1, but a target must be from 0 to 1"):
+        mg.fit(nn.Neuron(1), [1, 2], [-1, 1], loss=nn.binary_cross_entropy_with_logits)
 
 
 def test_parameters_that_could_not_be_trained_are_refused():

@@ -40,6 +40,11 @@ def test_layers_of_one_and_single_inputs():
         (lambda: nn.MLP(2, 3), "nouts"),
         (lambda: nn.mse_loss([1, 2], [1]), "2 predictions and 1"),
         (lambda: nn.cross_entropy([1, 2], -1), "0 to 1, got -1"),
+        (lambda: nn.hinge_loss(1, 0), "or -1, got 0"),
+        (lambda: nn.MLP(2, [3], output=mg.softmax), "logits"),
+        (lambda: nn.MLP(2, [3])(np.ones((2, 2))), "vmap"),
+        (lambda: nn.MLP(2, [3]).load_state_dict("w.npz"), "np.load"),
+        (lambda: Value(1, "x"), "label='x'"),
         (lambda: optim.SGD([], 0.1), "no parameters"),
         (lambda: optim.SGD([Value(1) * 2], 0.1), "no op made"),
         (lambda: optim.SGD([Value(1)], -0.1), "lr"),
@@ -96,6 +101,16 @@ def test_activations_by_name():
     nodes["output"].backward()
     pre, out = nodes["layers.0.neurons.1.pre"], nodes["layers.0.neurons.1.out"]
     assert (pre.data, out.data, out.grad) == (1, math.tanh(1), 0.5)
+    assert nodes["layers.0.pre"][1] is pre
+    assert nodes["layers.1.out"] == [nodes["output"]]
+
+
+def test_gradients_in_the_shape_of_the_state():
+    layer = nn.Layer(2, 2, nonlin=False, init="he", rng=np.random.default_rng(0))
+    mg.dot(layer([3, 4]), [1, 10]).backward()
+    np.testing.assert_equal(
+        layer.state_dict(grad=True), {"weight": [[3, 4], [30, 40]], "bias": [1, 10]}
+    )
 
 
 def test_losses():

@@ -101,6 +101,18 @@ def test_a_primitive_written_in_ops_serves_every_order_and_compiles():
     assert math.isnan(mg.grad(norm)(0, 0))
 
 
+def test_a_primitive_follows_its_signature():
+    @mg.primitive(partials=lambda out, x, k: (k, x))
+    def scale(x, k=2):
+        return x * k
+
+    assert [mg.grad(scale)(1.0), mg.grad(lambda x: scale(k=x, x=5))(1.0)] == [2, 5]
+    with pytest.raises(TypeError, match=r"function of \(out, x\)"):
+        mg.primitive(partials=lambda x: (1,))(lambda x: x)
+    with pytest.raises(TypeError, match="partials="):
+        mg.primitive(lambda x: x)(1.0)
+
+
 def test_the_compiler_uses_a_primitives_own_partials():
     @mg.primitive(partials=lambda out, x: (7,))
     def relu(x):

@@ -35,8 +35,11 @@ class _Mapped(Compiled):
     def __init__(self, f: Callable[..., Any], in_axes: Axes) -> None:
         super().__init__(f)
         axes = in_axes if isinstance(in_axes, Sequence) else [in_axes]
-        if any(axis not in (0, None) for axis in axes) or 0 not in axes:
-            raise ValueError(f"in_axes takes 0 and None, and at least one 0; got {in_axes!r}")
+        if (
+            not all(axis is None or (type(axis) is int and not axis) for axis in axes)
+            or 0 not in axes
+        ):
+            raise ValueError(f"in_axes takes 0 and None, and at least one 0; got {in_axes!r:.60}")
         self.in_axes = in_axes
 
     def __reduce__(self) -> Any:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple
 
-from micrograd.engine import Value
+from micrograd.engine import Value, topological_order
 from micrograd.viz.graph import Differentiated, require_value
 from micrograd.viz.names import Names, fresh_names
 from micrograd.viz.notation import counted, factor, number
@@ -34,6 +34,8 @@ def explain(y: Value, x: Value, *, names: Names = None) -> Explanation:
     """Write ∂y/∂x as a sum over the paths from x to y. `names` is as in `draw_dot`."""
     require_value("y", y)
     require_value("x", x)
+    if x is not y and y._rule is None and y in topological_order([x]):
+        raise ValueError("explain(y, x) takes the output first: here y is an input of x")
     return Explanation(Differentiated(y, names), x)
 
 

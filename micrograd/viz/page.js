@@ -225,11 +225,14 @@ for (const title of svg.querySelectorAll("title")) title.remove();
 for (const [id, { name }] of Object.entries(nodes)) {
   const node = byId(id);
   const texts = [...node.querySelectorAll("text")];
-  const outline = node.querySelector("path, polygon").getBBox();
+  // Not getBBox(), which gives zeros while a notebook has yet to lay the page out.
+  const outline = node.querySelector("path, polygon");
+  const points = outline.getAttribute("d") ?? outline.getAttribute("points");
+  const xs = points.match(/-?[\d.]+(?=,)/g).map(Number);
   for (const [text, kind] of [[texts.at(-2), "value"], [texts.at(-1), "gradient"]]) {
     text.classList.add(kind);
     text.setAttribute("text-anchor", "middle");
-    text.setAttribute("x", outline.x + outline.width / 2);
+    text.setAttribute("x", (Math.min(...xs) + Math.max(...xs)) / 2);
   }
   mark(texts[0], { alarm: nodes[id].firstNan });
   Object.assign(node, { tabIndex: 0, role: "button", ariaLabel: name });

@@ -28,6 +28,9 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
     It replaces the three methods through which `pipe`, `render` and notebooks reach Graphviz.
     """
 
+    def __repr__(self) -> str:
+        return "<a picture of a graph: use .render(), .pipe() or .source>"
+
     def _pipe_lines(self, engine: str, format: str, lines: Iterable[str], **options: Any) -> bytes:
         try:
             return bytes(super()._pipe_lines(engine, format, lines, **options))
