@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from micrograd import adjoints, faults, tree
-from micrograd.compiler import native
 from micrograd.compiler.guards import Watch, holds
 from micrograd.compiler.program import SAMPLE, SHARED
-from micrograd.compiler.steps import choose_lanes
+from micrograd.compiler.steps import FEW
 from micrograd.compiler.trace import Trace
 from micrograd.engine import Value, topological_order
 from micrograd.optim import Optimizer
@@ -25,8 +24,7 @@ class Objective:
         optimizer: Optimizer, model: Function, loss: Function, x: Any, y: Any, batch: int
     ) -> Objective:
         """The objective from the optimizer's last run if that is still valid, or a new one."""
-        lanes = choose_lanes(batch, native.host().width)
-        key = (model, loss, x.shape, y.shape, lanes, list(optimizer.params))
+        key = (model, loss, x.shape, y.shape, batch > FEW, list(optimizer.params))
         last = vars(optimizer).get("_objective")
         if last is None or last.key != key or not all(map(holds, last.guards)):
             last = vars(optimizer)["_objective"] = Objective(key, [*x.flat, *y.flat])
@@ -34,11 +32,11 @@ class Objective:
 
     def __init__(self, key: tuple[Any, ...], row: list[float]) -> None:
         self.key = key
-        self.model, self.loss, x_shape, y_shape, self.lanes, params = key
+        self.model, self.loss, x_shape, y_shape, in_lanes, params = key
         self.shape = tree.Shape(tuple, None, tuple(map(_row_shape, (x_shape, y_shape))))
         watch, trace = Watch(self.model, self.loss), Trace()
         trace.bind([*params, Value(0.0)], SHARED)
-        *inputs, weight = trace.inputs([*row, 1.0], SAMPLE if self.lanes > 1 else SHARED)
+        *inputs, weight = trace.inputs([*row, 1.0], SAMPLE if in_lanes else SHARED)
 
         def gradient() -> list[Any]:
             total = weight * self._loss(inputs)

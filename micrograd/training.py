@@ -18,7 +18,8 @@ from micrograd import data, nn, optim
 from micrograd.compiler import native
 from micrograd.compiler.compiled import KEPT
 from micrograd.compiler.program import SAMPLE, SHARED, Program
-from micrograd.compiler.steps import Run, Steps
+from micrograd.compiler.run import Run
+from micrograd.compiler.steps import Steps
 from micrograd.compiler.trace import Trace
 from micrograd.objective import Objective
 from micrograd.recording import refuse_if_tracing
@@ -80,14 +81,10 @@ def fit(
     objective = Objective.of(chosen, model, loss, X[0], y[0], batch)
     objective.check_labels(table)
 
-    settings = chosen.settings()
-    sizes = table.shape[1], batch, objective.lanes
-    steps = _compile(objective.program, _update(chosen, settings), *sizes, native.host())
+    steps = _compile(objective.program, _update(chosen), table.shape[1], batch, native.host())
     source = random if seed is None else random.Random(operator.index(seed))
-    key = source.getrandbits(63) if shuffle else -1
-    weights, frozen = ([v.data for v in values] for values in (chosen.params, objective.captured))
-    memory = np.array(chosen.state).reshape(len(chosen.params), chosen.memory)
-    run = Run(steps, table, epochs, key, weights, frozen, memory, chosen.steps, settings)
+    frozen = [value.data for value in objective.captured]
+    run = Run(steps, chosen, frozen, table, epochs, source.getrandbits(63) if shuffle else -1)
     if optimizer is None:
         vars(model)["_optimizer"] = chosen
     _train(run, chosen, objective, progress)
@@ -155,10 +152,10 @@ def _store(optimizer: optim.Optimizer, steps: int, saved: Any) -> None:
     deque(map(setattr, owners, names, [*saved[0].tolist(), saved[1:].T.tolist(), steps]), 0)
 
 
-def _update(optimizer: optim.Optimizer, settings: list[float]) -> Program:
+def _update(optimizer: optim.Optimizer) -> Program:
     """The optimizer's rule as a program."""
     trace = Trace()
-    shared = trace.inputs([1.0, *settings], SHARED)
+    shared = trace.inputs([1.0, *optimizer.settings()], SHARED)
     sample = trace.inputs([1.0] * (2 + optimizer.memory), SAMPLE)
     results, _ = trace.results(lambda: optimizer.rule(*shared)(*sample))
     if trace.captured:

@@ -9,7 +9,7 @@ import numpy as np
 from micrograd import tree
 from micrograd.compiler import native, threads
 from micrograd.compiler.compiled import KEPT, Compiled
-from micrograd.compiler.kernel import Kernel, workspace
+from micrograd.compiler.kernel import Kernel, address, workspace
 from micrograd.compiler.llvm import Function, Module, Register, data_pointer
 from micrograd.compiler.program import SAMPLE, SHARED, Program
 from micrograd.compiler.rows import load_rows, store_rows
@@ -150,18 +150,22 @@ class _Code:
         kernel = Kernel(Module(), target, program)
         self.size, self.shared, self.lanes = kernel.size, kernel.shared, kernel.lanes
         self.cost = kernel.cost + sum(inputs) + sum(outputs)
+        self.task = self.lanes * (
+            1 + threads.WORTH_A_THREAD // (self.lanes * self.cost + 1)
+        )  # rows
         f = Function(kernel.module)
-        memory, pointers = f.parameter(), f.parameter()
-        start, stop = f.parameter("i64"), f.parameter("i64")
+        memory, board = f.parameter(), f.parameter()
+        length, waits = f.parameter("i64"), f.parameter("i64")
+        pointers = board + threads.BOARD
         addresses = np.append(
             kernel.samples + self.lanes * np.arange(program.samples), kernel.outputs
         )
         table = data_pointer(f, kernel.module.data(addresses.tobytes()))
         mover = functools.cache(functools.partial(_write_mover, kernel))
 
-        def block(offset: Register) -> None:
+        def block(first: Register) -> None:
             # The last block steps back, so that it is whole, and does some rows again.
-            first, columns = (start + offset).intrinsic("smin", stop - self.lanes), table
+            first, columns = first.intrinsic("smin", length - self.lanes), table
             for i, width in enumerate(inputs + outputs):
                 if i == len(inputs):
                     f.call("block", "void", memory)
@@ -169,8 +173,18 @@ class _Code:
                 f.call(mover(width, i >= len(inputs)), "void", memory, rows, columns)
                 columns += width
 
+        def task(n: Register) -> None:
+            start = n * self.task
+            f.loop(
+                (length - start).intrinsic("smin", self.task),
+                lambda i: block(start + i),
+                step=self.lanes,
+            )
+
         f.call("prepare", "void", memory)
-        f.loop(stop - start, block, step=self.lanes)
+        threads.take_tasks(board, task)
+        with f.when(waits > 0):
+            threads.wait(board)
         f.finish("map")
         self.library = native.Library(kernel.module.text(), target, "map")
         self.map = self.library.function("map", 4)
@@ -184,16 +198,17 @@ class _Code:
             filled = [np.resize(array, (self.lanes, *array.shape[1:])) for array in inputs]
             return [output[:rows] for output in self.run(filled, shared, shapes)]
         outputs = [np.empty((rows, *shape)) for shape in shapes]
-        pointers = np.array([array.ctypes.data for array in inputs + outputs], np.int64)
-        count = threads.worthwhile(rows * self.cost)
-        share = -(-rows // (count * self.lanes)) * self.lanes
+        arrays, tasks = inputs + outputs, -(-rows // self.task)
+        board = np.zeros(threads.BOARD + len(arrays), np.int64)
+        board[threads.POSTED], board[threads.BOARD :] = tasks, [*map(address, arrays)]
 
-        def part(start: int) -> None:
+        def work(waits: bool = False, alive: object = arrays) -> None:
             memory = workspace(self.size)
             memory[self.shared] = shared
-            self.map(memory.ctypes.data, pointers.ctypes.data, start, min(start + share, rows))
+            self.map(address(memory), address(board), rows, waits)
 
-        threads.each(part, range(0, rows, share))
+        threads.start_helpers(tasks // 3, work)
+        work(waits=True)
         return outputs
 
 

@@ -249,5 +249,9 @@ def _strides(addresses: Any) -> list[int] | None:
 def workspace(size: int) -> Any:
     """Zeroed memory that starts on a cache line."""
     memory = np.zeros(size + 8)
-    start = -memory.ctypes.data % 64 // 8
+    start = -address(memory) % 64 // 8
     return memory[start : start + size]
+
+
+def address(array: Any) -> int:
+    return int(array.ctypes.data)

@@ -244,6 +244,14 @@ class Function:
         self.label(end)
         return following[1:]
 
+    def repeat(self, body: Callable[[], Register]) -> None:
+        """Run the body again for as long as it returns a condition that holds."""
+        head, end = self.fresh(), self.fresh()
+        self.lines.append(f"br label %{head}")
+        self.label(head)
+        self.lines.append(f"br {body()}, label %{head}, label %{end}")
+        self.label(end)
+
     @contextmanager
     def when(self, condition: Register) -> Iterator[None]:
         """What is written inside runs only if the condition holds."""

@@ -7,7 +7,7 @@ from typing import Any
 from micrograd import tree
 from micrograd.compiler import entry, native
 from micrograd.compiler.compiled import KEPT, Compiled
-from micrograd.compiler.kernel import Kernel, workspace
+from micrograd.compiler.kernel import Kernel, address, workspace
 from micrograd.compiler.llvm import Module
 from micrograd.compiler.program import SHARED, Program
 from micrograd.compiler.trace import Trace, check_size
@@ -52,7 +52,7 @@ class _Jitted(Compiled):
             self.__call__ = code.entry.bind(guards, captured, self._call)  # type: ignore[method-assign]
         memory = workspace(code.size)
         memory[code.inputs] = numbers + [value._data for value in captured]
-        code.run(memory.ctypes.data)
+        code.run(address(memory))
         return tree.unflatten(result, memory[code.outputs].tolist())
 
     def _trace(

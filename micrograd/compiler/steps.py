@@ -1,32 +1,40 @@
 """A training loop in machine code: shuffling, gradients, the batch mean and the update."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from micrograd.compiler import native, threads
-from micrograd.compiler.kernel import Kernel, workspace
+from micrograd.compiler.kernel import Kernel
 from micrograd.compiler.llvm import Function, Module, Register, join
-from micrograd.compiler.lowering import as_number, lower
+from micrograd.compiler.lowering import as_number, cost, lower
 from micrograd.compiler.program import SAMPLE, Program
 from micrograd.compiler.rows import load_rows
 
 
-def choose_lanes(batch: int, width: int) -> int:
-    """How many samples to run at a time. With 1, vectors run across neurons instead."""
-    if batch < 3:
-        return 1
-    blocks = -(-batch // 128)
-    unit = width if batch <= width else 2 * width
-    return -(-batch // (blocks * unit)) * unit
+FEW = 2
+"""In a batch of at most this many rows, vectors run across neurons instead of samples."""
+
+
+def _split(program: Program, batch: int, width: int) -> tuple[int, int]:
+    """The rows in a shard, which is one thread's task, and in a block, which runs at one time.
+
+    The number of cores plays no part, so it cannot change the order of a sum.
+    """
+    if batch <= FEW:
+        return batch, 1
+    deserved = batch * sum(map(cost, program.code)) // threads.WORTH_A_THREAD
+    shards = max(1, min(deserved, batch // 32, max(2, batch // 128), 8))
+    shard = -(-batch // (1 << shards.bit_length() - 1))
+    blocks = -(-shard // (64 if shards > 1 else 128))
+    unit = width if shard <= 3 * width else 2 * width
+    lanes = -(-shard // (blocks * unit)) * unit
+    return blocks * lanes, lanes
 
 
 class Steps:
     """The machine code for training steps over batches of one size.
 
     `gradient` has the parameters as its first shared inputs, then a spare one, and frozen Values
-    last. Its sample inputs (shared ones after the spare, if `lanes` is 1) are a row of data and
+    last. Its sample inputs (shared ones after the spare, in a batch of `FEW`) are a row of data and
     that row's weight in the mean. Its results are the totals of the gradients, and of the loss.
 
     `update` has the step number and the settings as shared inputs, and a parameter, its gradient
@@ -34,32 +42,25 @@ class Steps:
     """
 
     def __init__(
-        self,
-        gradient: Program,
-        update: Program,
-        columns: int,
-        batch: int,
-        lanes: int,
-        target: native.Target,
+        self, gradient: Program, update: Program, columns: int, batch: int, target: native.Target
     ) -> None:
+        self.shard, lanes = _split(gradient, batch, target.width)
         self.kernel = kernel = Kernel(Module(), target, gradient, lanes)
-        self.columns, self.batch = columns, batch
+        self.columns, self.batch, self.shards = columns, batch, -(-batch // self.shard)
         self.count = len(gradient.outputs)
         self.span = -(-self.count // 16) * 16
         self.parameters = int(kernel.shared[: self.count].min())
         self.row = kernel.samples if lanes > 1 else int(kernel.shared[self.count])
-        # A batch of several blocks adds their totals up, in a place after the kernel's own.
-        self.sums = kernel.size if batch > lanes else kernel.totals
+        # A shard of several blocks adds their totals up, in a place after the kernel's own.
+        self.sums = kernel.size if self.shard > lanes else kernel.totals
         self.size = kernel.size + self.span
-        # The split of a batch depends on its size alone, so that the number of cores cannot
-        # change the order of a sum.
-        shards = min(batch // 128, batch * kernel.cost // (4 * threads.WORTH_A_THREAD), 8)
-        self.shard = -(-batch // (max(shards, 1) * lanes)) * lanes
         self._write_shuffle()
         self._write_gradient()
         self._write_update(update)
+        if self.shards > 1:
+            self._write_shards()
         self._write_train()
-        exports = {"shuffle": 4, "gradient": 5, "update": 4, "train": 10}
+        exports = {"shuffle": 4, "train": 12} | ({"help": 3} if self.shards > 1 else {})
         self.library = native.Library(kernel.module.text(), target, *exports)
         self.call = {name: self.library.function(name, n) for name, n in exports.items()}
 
@@ -129,6 +130,58 @@ class Steps:
         f.loop(count, block, step=lanes)
         f.finish("gradient")
 
+    def _write_shards(self) -> None:
+        """Each shard has a workspace, after the first. The board says where the batch's rows are."""
+        f = Function(self.kernel.module)
+        memory, data, board = f.parameter(), f.parameter(), f.parameter()
+
+        def shard(task: Register) -> None:
+            n = task - task / self.shards * self.shards
+            order, batch = (
+                (board + threads.BOARD).load(kind="ptr"),
+                (board + threads.BOARD + 1).load(kind="i64"),
+            )
+            own, count = (
+                memory + n * self.size,
+                (batch - n * self.shard).intrinsic("smin", self.shard),
+            )
+            with f.when(n > 0):
+                size = f.constant(8 * self.count)
+                f.call("memcpy", "ptr", own + self.parameters, memory + self.parameters, size)
+            with f.when(count > 0):
+                f.call("gradient", "void", own, data, order + n * self.shard, count, batch)
+
+        threads.take_tasks(board, shard)
+        f.finish("take")
+
+        helper = Function(self.kernel.module)
+        arguments = [helper.parameter() for _ in range(3)]
+
+        def keep_taking() -> Register:
+            helper.call("take", "void", *arguments)
+            return threads.read(arguments[2] + threads.CLOSED).compare("==", 0)
+
+        helper.repeat(keep_taking)
+        helper.finish("help")
+
+    def _gradient_in_shards(
+        self, memory: Register, data: Register, board: Register, order: Register, count: Register
+    ) -> None:
+        f, width = memory.f, self.kernel.target.width
+        (board + threads.BOARD).store(order)
+        (board + threads.BOARD + 1).store(count)
+        threads.increase(board + threads.POSTED, self.shards)
+        f.call("take", "void", memory, data, board)
+        threads.wait(board)
+        sums = memory + self.sums
+        for n in range(1, self.shards):
+
+            def add(i: Register, offset: int = n * self.size) -> None:
+                (sums + i).store((sums + i).load(width) + (sums + i + offset).load(width))
+
+            with f.when(count > n * self.shard):
+                f.loop(self.count, add, step=width)
+
     def _write_update(self, program: Program) -> None:
         f, width = Function(self.kernel.module), self.kernel.target.width
         memory, state, settings, step = (
@@ -173,16 +226,18 @@ class Steps:
     def _write_train(self) -> None:
         """Steps `start` to `stop` of a run. A negative seed means no shuffling."""
         f = Function(self.kernel.module)
-        memory, state, settings, data, order, losses = (f.parameter() for _ in range(6))
-        rows, seed, start, stop = (f.parameter("i64") for _ in range(4))
-        earlier = (settings + -1).load().cast("fptosi", "i64")
+        memory, data, board, state, settings, order, losses = (f.parameter() for _ in range(7))
+        rows, seed, earlier, start, stop = (f.parameter("i64") for _ in range(5))
         per_epoch = (rows + (self.batch - 1)) / self.batch
 
         def step(i: Register, epoch: Register, first: Register) -> list[Register]:
             with f.when(first.compare("==", 0) & (seed >= 0)):
                 f.call("shuffle", "void", order, rows, seed, epoch)
             count = (rows - first).intrinsic("smin", self.batch)
-            f.call("gradient", "void", memory, data, order + first, count, count)
+            if self.shards > 1:
+                self._gradient_in_shards(memory, data, board, order + first, count)
+            else:
+                f.call("gradient", "void", memory, data, order + first, count, count)
             mean = (memory + self.loss).load()
             (losses + epoch).store((losses + epoch).load() + mean * count.cast("sitofp", "double"))
             f.call("update", "void", memory, state, settings, earlier + start + i)
@@ -197,87 +252,3 @@ class Steps:
     def loss(self) -> int:
         """Where a batch's mean loss appears."""
         return self.sums + int(self.kernel.outputs[-1]) - self.kernel.totals
-
-
-class Run:
-    """The memory of one training run. `weights` and `memory` are in the parameters' order."""
-
-    def __init__(
-        self,
-        steps: Steps,
-        data: Any,
-        epochs: int,
-        seed: int,
-        weights: Sequence[float],
-        frozen: Sequence[float],
-        memory: Any,
-        earlier: int,
-        settings: Sequence[float],
-    ) -> None:
-        self.steps, self.data, self.seed, self.earlier = steps, data, seed, earlier
-        self.per_epoch = -(-len(data) // steps.batch)
-        self.order, self.losses = np.arange(len(data), dtype=np.int64), np.zeros(epochs)
-        self.settings = np.array([earlier, *settings], float)
-        self.spaces = [workspace(steps.size) for _ in range(0, steps.batch, steps.shard)]
-        for space in self.spaces:
-            space[steps.kernel.shared[: len(weights)]] = weights
-            space[steps.kernel.shared[len(steps.kernel.shared) - len(frozen) :]] = frozen
-        self.slots = steps.kernel.shared[: steps.count - 1] - steps.parameters
-        self.state = workspace(memory.shape[1] * steps.span).reshape(-1, steps.span)
-        self.state[:, self.slots] = memory.T
-        self.parameters = self.spaces[0][steps.parameters : steps.parameters + steps.count]
-
-    def save(self) -> Any:
-        """A column for each parameter: its value, then its memory."""
-        return np.vstack([self.parameters[self.slots], self.state[:, self.slots]])
-
-    def restore(self, saved: Any, step: int) -> None:
-        self.parameters[self.slots], self.state[:, self.slots] = saved[0], saved[1:]
-        self._shuffle(step // self.per_epoch)
-
-    def rows(self, step: int) -> list[int]:
-        """The rows of a step in the epoch that is under way."""
-        first = step % self.per_epoch * self.steps.batch
-        return list(self.order[first : first + self.steps.batch].tolist())
-
-    def advance(self, start: int, stop: int) -> None:
-        """Take steps `start` to `stop`."""
-        if len(self.spaces) > 1:
-            for step in range(start, stop):
-                self._step_in_shards(step)
-            return
-        arrays = (self.spaces[0], self.state, self.settings[1:], self.data, self.order, self.losses)
-        self.steps.call["train"](*map(_address, arrays), len(self.data), self.seed, start, stop)
-
-    def _shuffle(self, epoch: int) -> None:
-        if self.seed >= 0:
-            self.steps.call["shuffle"](_address(self.order), len(self.data), self.seed, epoch)
-
-    def _step_in_shards(self, step: int) -> None:
-        steps, (epoch, position) = self.steps, divmod(step, self.per_epoch)
-        if position == 0:
-            self._shuffle(epoch)
-        rows = self.order[position * steps.batch :][: steps.batch]
-        shards = list(zip(self.spaces, range(0, len(rows), steps.shard)))
-        count = threads.worthwhile(len(rows) * steps.kernel.cost)
-
-        def work(first: int) -> None:
-            for space, start in shards[first::count]:
-                space[steps.parameters : steps.parameters + steps.count] = self.parameters
-                part = rows[start : start + steps.shard]
-                steps.call["gradient"](
-                    *map(_address, (space, self.data, part)), len(part), len(rows)
-                )
-
-        threads.each(work, range(count))
-        total = self.spaces[0][steps.sums : steps.sums + steps.count]
-        with np.errstate(all="ignore"):
-            for space, _ in shards[1:]:
-                total += space[steps.sums : steps.sums + steps.count]
-            self.losses[epoch] += self.spaces[0][steps.loss] * len(rows)
-        arrays = (self.spaces[0], self.state, self.settings[1:])
-        steps.call["update"](*map(_address, arrays), self.earlier + step)
-
-
-def _address(array: Any) -> int:
-    return int(array.ctypes.data)
