@@ -13,9 +13,9 @@ import subprocess
 import sys
 import tempfile
 
-from timing import measure
+from timing import measure, show
 
-SUITES = ["eager", "functions", "training"]
+SUITES = ["eager", "functions", "training", "alone"]
 
 
 def in_a_process(suite, case, contender, karpathy):
@@ -27,16 +27,11 @@ def in_a_process(suite, case, contender, karpathy):
     return json.loads(subprocess.check_output(command, env=environment))
 
 
-def show(x, unit="s"):
-    if unit == "B":
-        return f"{x:.0f} B"
-    scale, name = next(
-        s for s in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if x >= s[0] or s[0] < 1e-5
-    )
-    return f"{x / scale:.3g} {name}"
-
-
 def report(case, ours, peers):
+    if not peers:
+        cells = [case, show(ours["each"]), "", "", show(ours["first"]), f"{ours['peak'] / 1e6:.0f}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+        return
     for name, peer in peers.items():
         pairs = zip(ours["answer"], peer["answer"], strict=True)
         if not all(math.isclose(a, b, rel_tol=1e-7, abs_tol=1e-10) for a, b in pairs):

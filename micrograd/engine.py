@@ -170,6 +170,10 @@ class Value(Operand, Classic, Picklable):
         """The Value itself."""
         return self
 
+    __array_priority__ = (
+        -1.0
+    )  # NumPy's scalars give way to a Value's operators, and its arrays don't
+
     # The names that NumPy's functions look for in an array of objects.
     arcsin, arccos, arctan, conjugate, fabs = asin, acos, atan, __pos__, __abs__
     arctan2, hypot = _binary("atan2")[0], _binary("hypot")[0]

@@ -14,6 +14,7 @@ from micrograd.recording import tracing
 
 __all__ = [
     *("MLP", "Layer", "Module", "Neuron"),
+    *("Value", "random"),  # which `import *` also gives in Karpathy's micrograd
     *("binary_cross_entropy_with_logits", "cross_entropy", "hinge_loss", "mse_loss"),
 ]
 

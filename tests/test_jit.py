@@ -1,6 +1,7 @@
 """How `jit` and `vmap` take arguments, give results, and keep from going stale."""
 
 import copy
+import functools
 import math
 import os
 import pickle
@@ -158,6 +159,31 @@ def test_attributes_containers_and_arrays_do_not_go_stale(compiled):
         before = thrice(f, 1.0)
         change()
         assert f(1.0) == model(1.0).data != before
+
+
+def test_state_behind_operators_wrappers_and_counters_does_not_go_stale(compiled, monkeypatch):
+    state = {"calls": 0, "shift": 0.0}
+
+    class Scaler:
+        def __matmul__(self, x):
+            return SCALE * x
+
+    @functools.wraps(mg.tanh)
+    def f(x):
+        state["calls"] += 1
+        return Scaler() @ x + state["shift"]
+
+    g = compiled(f)
+    assert (thrice(g, 1.0), state["calls"]) == (2, 1)
+    state["shift"] = 1.0
+    assert g(1.0) == 3
+    monkeypatch.setitem(globals(), "SCALE", 10.0)
+    assert g(1.0) == 11
+
+
+def test_a_numpy_scalar_compares_with_a_traced_number(compiled):
+    f = compiled(lambda x: mg.where((np.float64(0) < x) & (x < 2), x, -1))
+    assert [f(x) for x in (-3.0, 1.0, 3.0)] == [-1, 1, -1]
 
 
 def test_a_captured_gradient_does_not_go_stale(compiled):

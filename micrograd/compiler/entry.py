@@ -1,7 +1,7 @@
 """A compiled function's front door: a Python builtin, itself written in LLVM.
 
 It checks the guards, unpacks the arguments, runs the kernel and builds the result without the
-interpreter, through Python's stable C interface. At any surprise it hands the call on to the
+interpreter, through Python's C interface. At any surprise it hands the call on to the
 general path.
 """
 
@@ -17,6 +17,7 @@ from micrograd.compiler.guards import Guard
 from micrograd.compiler.kernel import Kernel
 from micrograd.compiler.llvm import Function, Register, data_pointer
 from micrograd.compiler.native import Library
+from micrograd.engine import Value
 from micrograd.tree import NUMBER, Shape
 
 _LONG = 20_000
@@ -26,6 +27,16 @@ _LONG = 20_000
 _BUFFER, _NDIM, _FORMAT, _SHAPE, _BUFFER_SIZE = 0, 4, 5, 6, 10
 _CONTIGUOUS_WITH_FORMAT = 0x3C
 _ARGS_AND_KEYWORDS = 3
+
+
+def _data_slot() -> int:
+    """Where in a Value its data is, in units of 8 bytes."""
+    probe = Value(0.5)
+    words = (ctypes.c_int64 * (Value.__basicsize__ // 8)).from_address(id(probe))
+    return list(words).index(id(probe._data))
+
+
+_DATA_SLOT = _data_slot()
 
 
 def suits(*shapes: Shape) -> bool:
@@ -60,7 +71,7 @@ class Entry:
         self.workspace = ((memory.cast("ptrtoint", "i64") + 63) & -64).cast("inttoptr", "ptr")
         with f.when(keywords.compare("!=", 0)):
             self._require(f.call("PyDict_Size", "i64", keywords).compare("==", 0))
-        guards, values = (self._item("Tuple", state, i) for i in (0, 1))
+        guards = self._item("Tuple", state, 0)
 
         def check(i: Register) -> None:
             found = self._present(
@@ -75,12 +86,11 @@ class Entry:
         if captured:
             start = self._inputs(captured)
 
-            def read(i: Register) -> None:
-                name = self._object("_data")
-                data = f.call("PyObject_GetAttr", "ptr", self._item("Tuple", values, i), name)
-                (start + i).store(f.call("PyFloat_AsDouble", "double", self._present(data)))
-                f.call("Py_DecRef", "void", data)
+            def read(i: Register) -> None:  # a model has many, so this goes straight to the slot
+                data = ((values + i).load(kind="ptr") + _DATA_SLOT).load(kind="ptr")
+                (start + i).store((data + (float.__basicsize__ // 8 - 1)).load())
 
+            values = f.call("PyBytes_AsString", "ptr", self._item("Tuple", state, 1))
             f.loop(captured, read)
 
         thread = len(kernel.program.code) > _LONG and f.call("PyEval_SaveThread", "ptr")
@@ -107,7 +117,8 @@ class Entry:
         fields[:] = [name, library.addresses["entry"], _ARGS_AND_KEYWORDS, 0]
 
     def bind(self, guards: Sequence[Guard], captured: Sequence[object], general: object) -> Any:
-        state = (tuple(chain(*guards)), tuple(captured), general, self)
+        addresses = np.fromiter(map(id, captured), np.int64).tobytes()
+        state = (tuple(chain(*guards)), addresses, general, tuple(captured), self)
         return _new_builtin(self.definition, state, None)
 
     def _object(self, x: object) -> Register:

@@ -12,9 +12,17 @@ import operator
 import random
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -29,6 +37,12 @@ type Guard = tuple[Callable[[], object], object]
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _PLAIN = {float, int, bool, str, bytes, type(None), Value}
 _MISSING = object()
+# Methods and attributes that code uses without naming them.
+_IMPLICIT = {
+    *(f"__{prefix}{name}__" for name in dir(operator) for prefix in ("", "r")),
+    *(f"__{name}__" for name in ("init", "post_init", "new", "iter", "len", "getattr", "wrapped")),
+    "parameters",
+} - {"__eq__"}
 
 
 def holds(guard: Guard) -> bool:
@@ -43,13 +57,15 @@ class Watch:
 
     def __init__(self, *roots: object) -> None:
         self.guards: list[Guard] = []
+        self.dicts: list[tuple[dict[Any, Any], dict[Any, Any]]] = []
         self.generators: list[Callable[[], str]] = []
-        self.names = {"__call__", "__getitem__", "__iter__", "__wrapped__", "parameters"}
+        self.names = set(_IMPLICIT)
         self.seen: dict[int, object] = {}
         self.guarded: set[tuple[int, str]] = set()
         self.objects: list[tuple[object, set[str]]] = []
         self.queue = list(roots)
         self.packages = {_package(inspect.unwrap(root)) for root in roots if callable(root)}
+        self.packages -= {"numpy", *sys.stdlib_module_names}
         while self.queue:
             while self.queue:
                 self._visit(self.queue.pop())
@@ -65,6 +81,11 @@ class Watch:
                 "cannot draw random numbers inside jit, vmap or fit: every call would get the same "
                 "ones. Draw them outside, and pass them in as arguments or as columns of the data"
             )
+        for now, before in self.dicts:
+            if holds(whole := (partial(operator.eq, now, before), True)):
+                self.guards.append(whole)
+            else:  # it wrote to some keys, and may have read others
+                self.guards += [(partial(now.get, key), x) for key, x in before.items()]
         return list(filter(holds, self.guards))
 
     def _follow(self, read: Callable[[], object], guard: bool = True) -> None:
@@ -81,39 +102,46 @@ class Watch:
         self.seen[id(x)] = x
         if isinstance(x, FunctionType):
             self._function(x)
-        elif isinstance(x, list | dict | set):
-            self.guards.append((partial(operator.eq, x, x.copy()), True))
-            self.queue += x.values() if isinstance(x, dict) else x
-        elif isinstance(x, tuple):
-            self.queue += x
+        elif isinstance(x, MethodType | BuiltinMethodType):
+            owner = None if isinstance(x.__self__, ModuleType) else x.__self__
+            self.queue += [owner, getattr(x, "__func__", None)]
         elif isinstance(x, random.Random | np.random.Generator | np.random.RandomState):
             self.generators.append(lambda: repr(_generator_state(x)))
-        elif hasattr(type(x), "__array__") and not isinstance(x, np.generic):
-            self._array(x)
         elif isinstance(x, partial):
             self.queue += [x.func, x.args, x.keywords]
         elif isinstance(x, Custom):
             self.queue += [x.f, x.rule]
         elif isinstance(x, property | staticmethod | classmethod | functools.cached_property):
             self.queue += [getattr(x, name, None) for name in ("fget", "__func__", "func")]
-        elif inspect.isroutine(x) and not hasattr(x, "__wrapped__"):
-            owner = getattr(x, "__self__", None)
-            self.queue += [x.__func__] if isinstance(x, MethodType) else []
-            self.queue += [] if isinstance(owner, ModuleType) else [owner]
-        elif _package(x) == "micrograd" and hasattr(x, "f"):  # a transformed or compiled function
-            self.queue.append(x.f)
         else:
-            self.objects.append((x, set()))
-            self.queue += [] if isinstance(x, type) else filter(self._is_users, type(x).__mro__)
+            self._contents(x)
+            if type(x) not in (list, tuple, dict, np.ndarray):
+                self.objects.append((x, set()))
+                self.queue += filter(
+                    self._is_users, (x if isinstance(x, type) else type(x)).__mro__
+                )
+
+    def _contents(self, x: Any) -> None:
+        if isinstance(x, dict):
+            self.dicts.append((x, x.copy()))
+            self.queue += x.values()
+        elif isinstance(x, list | set | deque):
+            self.guards.append((partial(operator.eq, x, x.copy()), True))
+            self.queue += x
+        elif isinstance(x, tuple):
+            self.queue += x
+        elif hasattr(type(x), "__array__") and not isinstance(x, np.generic):
+            self._array(x)
 
     def _is_users(self, x: object) -> bool:
         """Whether a function, class or module is the user's own, or a model's from `nn`."""
-        module = x if isinstance(x, ModuleType) else sys.modules.get(x.__module__)
-        name = getattr(module, "__name__", "")
-        if name.partition(".")[0] in {"micrograd", *sys.stdlib_module_names}:
+        name, file = _home(x)
+        package = name.partition(".")[0]
+        if package == "micrograd":
             return name == "micrograd.nn"
-        installed = (getattr(module, "__file__", None) or "").startswith(_LIBRARIES)
-        return not installed or _package(x) in self.packages - {"numpy"}
+        if file is None:
+            return package not in sys.stdlib_module_names
+        return not file.startswith(_LIBRARIES) or package in self.packages
 
     def _function(self, f: FunctionType) -> None:
         own = self._is_users(f)
@@ -168,9 +196,15 @@ class Watch:
         self.guards.append((lambda: np.asarray(x).tobytes() == before and copy is not x, True))
 
 
+def _home(x: object) -> tuple[str, str | None]:
+    """The name and file of the module where `x` was written."""
+    module = x if isinstance(x, ModuleType) else sys.modules.get(getattr(x, "__module__", ""))
+    names = x.__globals__ if isinstance(x, FunctionType) else getattr(module, "__dict__", {})
+    return names.get("__name__") or "", names.get("__file__")
+
+
 def _package(x: object) -> str:
-    name = x.__name__ if isinstance(x, ModuleType) else getattr(x, "__module__", None)
-    return (name or "").partition(".")[0]
+    return _home(x)[0].partition(".")[0]
 
 
 def _generator_state(generator: Any) -> object:

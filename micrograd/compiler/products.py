@@ -9,7 +9,6 @@ from typing import NamedTuple
 from micrograd.compiler.llvm import Function, Module, Register
 from micrograd.compiler.lowering import add_product
 from micrograd.compiler.native import Target
-from micrograd.compiler.rows import interleave
 
 
 class Axes(NamedTuple):
@@ -42,7 +41,7 @@ def write_product(
 
     A third factor holds the conditions of a gated dot. A term whose condition fails has a = 0, so
     it matters only if it makes a nan. The conditions are therefore read only in a second pass,
-    which runs if the first one made a nan.
+    which runs if the first one made a nan, unless each sum has a single term.
     """
     f, width = Function(module), target.width
     pointer = [f.parameter() for _ in range(pointers)]
@@ -52,8 +51,9 @@ def write_product(
     else:
         tile = _best_tile(size.row, -(-size.column // width), target.registers)
         tile = tile[0], tile[1] * width
-    nan = _tiles(f, width, size, tile, out, factors[:2], watch=len(factors) == 3)
-    if len(factors) == 3:
+    hopeful = len(factors) == 3 and size.term * size.run > 1
+    nan = _tiles(f, width, size, tile, out, factors[: 3 - hopeful], watch=hopeful)
+    if hopeful:
         with f.when(nan):
             _tiles(f, width, size, (1, 1 if size.run > 1 else width), out, factors, watch=False)
     return f.finish()
@@ -157,11 +157,17 @@ def _along_columns(
     if rows < len(cells) // rows:  # go through the longer side once, keeping the shorter loaded
         cells.sort(key=lambda cell: cell[1])
 
-    def term(k: Register, *totals: Register) -> list[Register]:
-        return _accumulate([m.at("term", k) for m in factors], "column", cells, totals)
+    # With few results, odd and even terms get totals of their own, so as not to wait on each other.
+    n, chains = len(cells), 2 if len(cells) <= 4 and size.term % 2 == 0 else 1
 
-    totals = f.loop(size.term, term, [f.constant(0.0, "double", cell[2]) for cell in cells])
-    return {cell[:2]: total for cell, total in zip(cells, totals)}
+    def term(k: Register, *totals: Register) -> list[Register]:
+        sources = ([m.at("term", k + c) for m in factors] for c in range(chains))
+        parts = (_accumulate(s, "column", cells, totals[c * n :]) for c, s in enumerate(sources))
+        return [total for part in parts for total in part]
+
+    zeros = [f.constant(0.0, "double", cell[2]) for cell in cells]
+    totals = f.loop(size.term, term, zeros * chains, step=chains)
+    return {cell[:2]: reduce(add, totals[i::n]) for i, cell in enumerate(cells)}
 
 
 def _along_runs(
@@ -188,8 +194,11 @@ def _along_runs(
 
 def _sums(vectors: list[Register]) -> Register:
     """The vector whose lane i is the sum of vector i, in log₂(width) rounds of shuffles."""
-    count, width, span = len(vectors), vectors[0].width, 1
-    while span < width:
-        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-        vectors, span = [add(*interleave(a, b, span)) for a, b in pairs], 2 * span
+    count, width = len(vectors), vectors[0].width
+    vectors = vectors + vectors[-1:] * (width - count)
+    while span := len(vectors) // 2:
+        stay = [i + width if i & span else i for i in range(width)]
+        cross = [i ^ span for i in stay]
+        pairs = zip(vectors, vectors[span:])
+        vectors = [a.shuffle(stay, b) + a.shuffle(cross, b) for a, b in pairs]
     return vectors[0].shuffle(range(count))

@@ -8,7 +8,7 @@ type Column = Callable[[Register], Register]
 """From the number of a column to the pointer to its lanes."""
 
 
-def interleave(a: Register, b: Register, span: int) -> tuple[Register, Register]:
+def _interleave(a: Register, b: Register, span: int) -> tuple[Register, Register]:
     """Swap every other run of `span` lanes between two vectors: one round of a transposition."""
     lanes = range(a.width)
     low = [i - span + a.width if i & span else i for i in lanes]
@@ -21,7 +21,7 @@ def _transpose(vectors: list[Register]) -> list[Register]:
     while span < len(vectors):
         for i in range(len(vectors)):
             if not i & span:
-                vectors[i], vectors[i + span] = interleave(vectors[i], vectors[i + span], span)
+                vectors[i], vectors[i + span] = _interleave(vectors[i], vectors[i + span], span)
         span *= 2
     return vectors
 

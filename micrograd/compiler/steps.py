@@ -9,7 +9,6 @@ from micrograd.compiler.lowering import as_number, cost, lower
 from micrograd.compiler.program import SAMPLE, Program
 from micrograd.compiler.rows import load_rows
 
-
 FEW = 2
 """In a batch of at most this many rows, vectors run across neurons instead of samples."""
 
@@ -131,7 +130,7 @@ class Steps:
         f.finish("gradient")
 
     def _write_shards(self) -> None:
-        """Each shard has a workspace, after the first. The board says where the batch's rows are."""
+        """Each shard has a workspace of its own. The board says where the batch's rows are."""
         f = Function(self.kernel.module)
         memory, data, board = f.parameter(), f.parameter(), f.parameter()
 
