@@ -74,6 +74,7 @@ def _comparison(
             if not is_real(other):
                 return NotImplemented
         elif test in (operator.eq, operator.ne):
+            recording.refuse_equality(self, other)
             return NotImplemented  # so Python compares the two by identity
         if tracing.get():
             return traced(self, other)
@@ -170,9 +171,8 @@ class Value(Operand, Classic, Picklable):
         """The Value itself."""
         return self
 
-    __array_priority__ = (
-        -1.0
-    )  # NumPy's scalars give way to a Value's operators, and its arrays don't
+    # NumPy's scalars give way to a Value's operators, and its arrays do not.
+    __array_priority__ = -1.0
 
     # The names that NumPy's functions look for in an array of objects.
     arcsin, arccos, arctan, conjugate, fabs = asin, acos, atan, __pos__, __abs__

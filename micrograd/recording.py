@@ -62,3 +62,12 @@ def refuse_if_tracing(action: str) -> None:
             "input. Choose with mg.where(condition, a, b), mg.maximum or mg.minimum; stop a "
             "gradient with .detach(); take one with mg.grad"
         )
+
+
+def refuse_equality(a: object, b: object) -> None:
+    """Stop `a == b` on traced numbers: it compares Values by identity, but floats by size."""
+    if (tape := tracing.get()) and a is not b and (a in tape.nodes or b in tape.nodes):
+        raise TraceError(
+            "cannot compare two traced numbers with == or !=, which ask whether two Values are "
+            "the same node. For equal numbers, write (a <= b) & (a >= b)"
+        )

@@ -12,7 +12,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-lazy from tqdm.auto import tqdm
+lazy from tqdm import tqdm
 
 from micrograd import data, nn, optim
 from micrograd.compiler import native

@@ -65,6 +65,10 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return jacobian(jacobian(f, argnums), argnums)
 
 
+for _public in (grad, value_and_grad, jacobian):
+    _public.__module__ = "micrograd"  # the name that pickles store
+
+
 class _Transformed:
     """What a transform returns. It is a class, unlike a closure, so that it pickles."""
 

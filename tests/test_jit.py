@@ -208,6 +208,7 @@ CAPTURED = Value(1.0)
         (lambda x: x if x > 0 else -x, "mg.where.*mg.maximum"),
         (lambda x: max(x, 0), "mg.where"),
         (lambda x: x if CAPTURED > 0 else -x, "mg.where"),
+        (lambda x: mg.where(x == x * x, 1, 0), "a <= b"),
         (lambda x: x.data, "read .data"),
         (lambda x: x * CAPTURED.data, "read .data"),
         (lambda x: x.backward(), "mg.grad"),
@@ -286,7 +287,9 @@ def test_threads_share_a_function(compiled):
 
 def test_pickling():
     assert pickle.loads(pickle.dumps(decorated)) is decorated
-    assert pickle.loads(pickle.dumps(mg.jit(mg.grad(scaled))))(1.0) == 2
+    stored = pickle.dumps(mg.jit(mg.grad(scaled)))
+    assert pickle.loads(stored)(1.0) == 2
+    assert b"micrograd." not in stored
     predict = mg.vmap(nn.MLP(1, [2, 1], rng=0))
     expected = predict([1.0])
     assert pickle.loads(pickle.dumps(predict))([1.0]) == copy.deepcopy(predict)([1.0]) == expected

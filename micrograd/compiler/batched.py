@@ -31,6 +31,9 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0) -> Callable[..., Any]:
     return _Mapped(f, in_axes)
 
 
+vmap.__module__ = "micrograd"  # the name that pickles store
+
+
 class _Mapped(Compiled):
     def __init__(self, f: Callable[..., Any], in_axes: Axes) -> None:
         super().__init__(f)

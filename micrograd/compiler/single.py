@@ -25,6 +25,9 @@ def jit(f: Callable[..., Any]) -> Callable[..., Any]:
     return _Jitted(f)
 
 
+jit.__module__ = "micrograd"  # the name that pickles store
+
+
 class _Jitted(Compiled):
     # As a slot, __call__ can be the latest trace's native entry, with no Python frame before it.
     __slots__ = ("__call__",)

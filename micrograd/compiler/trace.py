@@ -54,7 +54,9 @@ class Trace(Tape):
     def inputs(self, data: Sequence[float], varies: int) -> list[Value]:
         """New Values that stand for the next inputs."""
         check_size(self.size + len(data))
-        return self.bind([Value(x) for x in data], varies)
+        values = [Value(x) for x in data]
+        self.nodes.update(values)
+        return self.bind(values, varies)
 
     def bind(self, values: list[Value], varies: int) -> list[Value]:
         """Let existing Values stand for the next inputs."""
