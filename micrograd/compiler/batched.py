@@ -153,12 +153,9 @@ class _Code:
         kernel = Kernel(Module(), target, program)
         self.size, self.shared, self.lanes = kernel.size, kernel.shared, kernel.lanes
         self.cost = kernel.cost + sum(inputs) + sum(outputs)
-        self.task = self.lanes * (
-            1 + threads.WORTH_A_THREAD // (self.lanes * self.cost + 1)
-        )  # rows
         f = Function(kernel.module)
         memory, board = f.parameter(), f.parameter()
-        length, waits = f.parameter("i64"), f.parameter("i64")
+        length, share, waits = (f.parameter("i64") for _ in range(3))
         pointers = board + threads.BOARD
         addresses = np.append(
             kernel.samples + self.lanes * np.arange(program.samples), kernel.outputs
@@ -177,9 +174,9 @@ class _Code:
                 columns += width
 
         def task(n: Register) -> None:
-            start = n * self.task
+            start = n * share
             f.loop(
-                (length - start).intrinsic("smin", self.task),
+                (length - start).intrinsic("smin", share),
                 lambda i: block(start + i),
                 step=self.lanes,
             )
@@ -190,7 +187,7 @@ class _Code:
             threads.wait(board)
         f.finish("map")
         self.library = native.Library(kernel.module.text(), target, "map")
-        self.map = self.library.function("map", 4)
+        self.map = self.library.function("map", 5)
 
     def run(
         self, inputs: list[Any], shared: list[float], shapes: list[tuple[int, ...]]
@@ -201,17 +198,20 @@ class _Code:
             filled = [np.resize(array, (self.lanes, *array.shape[1:])) for array in inputs]
             return [output[:rows] for output in self.run(filled, shared, shapes)]
         outputs = [np.empty((rows, *shape)) for shape in shapes]
-        arrays, tasks = inputs + outputs, -(-rows // self.task)
+        share = max(threads.WORTH_A_THREAD // (self.cost + 1), rows // 64)  # the rows in a task
+        share += self.lanes - share % self.lanes
+        arrays, tasks = inputs + outputs, -(-rows // share)
         board = np.zeros(threads.BOARD + len(arrays), np.int64)
         board[threads.POSTED], board[threads.BOARD :] = tasks, [*map(address, arrays)]
 
         def work(waits: bool = False, alive: object = arrays) -> None:
             memory = workspace(self.size)
             memory[self.shared] = shared
-            self.map(address(memory), address(board), rows, waits)
+            self.map(address(memory), address(board), rows, share, waits)
 
         threads.start_helpers(tasks // 3, work)
         work(waits=True)
+        arrays.clear()  # helpers had to keep them alive in case of Ctrl-C, but now find no task
         return outputs
 
 
