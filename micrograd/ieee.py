@@ -8,6 +8,9 @@ from math import inf, nan
 type Function = Callable[[float], float]
 
 
+_SMALL = {n: float(n) for n in range(-256, 257)}  # so that each `x + 1` stores no float of its own
+
+
 def is_real(x: object) -> bool:
     """Whether `x` is a real number: an int, a float, a Fraction, a Decimal or a NumPy scalar."""
     if isinstance(x, (float, int)):
@@ -21,7 +24,9 @@ def is_real(x: object) -> bool:
 
 def real(x: object) -> float:
     """Convert any real number to a float, and refuse everything else."""
-    if type(x) is not int and not is_real(x):
+    if type(x) is int and x in _SMALL:
+        return _SMALL[x]
+    if not is_real(x):
         many = hasattr(x, "__len__") and not isinstance(x, str)
         hint = ". For many, use a list comprehension, or mg.vmap(f)(rows)" if many else ""
         raise TypeError(f"expected a real number, got {type(x).__name__} {x!r:.60}{hint}")

@@ -126,14 +126,15 @@ def test_a_million_ops_build_differentiate_pickle_and_free():
     assert alive() is None
 
 
-def test_a_node_takes_at_most_175_bytes():
+@pytest.mark.parametrize("step", [lambda y, x: y * x, lambda y, x: y + 1, lambda y, x: y.tanh()])
+def test_a_node_takes_at_most_175_bytes(step):
     y = x = Value(1.0, label="x")
     tracemalloc.start()
     for _ in range(10_000):
-        y = (y * x + 0.5).tanh()
+        y = step(y, x)
     size = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert size / 30_000 <= 175
+    assert size / 10_000 <= 175
 
 
 def test_graphs_hold_no_cycles():
