@@ -35,7 +35,7 @@ class Objective:
         self.model, self.loss, x_shape, y_shape, in_lanes, params = key
         self.shape = tree.Shape(tuple, None, tuple(map(_row_shape, (x_shape, y_shape))))
         watch, trace = Watch(self.model, self.loss), Trace()
-        trace.bind([*params, Value(0.0)], SHARED)
+        trace.bind([*params, Value(0.0)], SHARED)  # the spare one lines up with the loss's total
         *inputs, weight = trace.inputs([*row, 1.0], SAMPLE if in_lanes else SHARED)
 
         def gradient() -> list[Any]:
@@ -45,6 +45,8 @@ class Objective:
             terms = adjoints.as_terms(total, [n for n in order if n in trace.nodes], params)
             return [*terms, [(total, 1.0, True)]]
 
+        # Each gradient's terms become the vectors of one total: adjoints, partials and, if they
+        # matter, conditions. So a large model needs no node for each parameter's gradient.
         sums = [
             list(zip(*reversed(terms or [(0.0, 0.0, True)])))[: 2 + adjoints.is_gated(terms)]
             for terms in trace.run(gradient)

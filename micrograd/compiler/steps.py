@@ -1,9 +1,10 @@
 """A training loop in machine code: shuffling, gradients, the batch mean and the update."""
 
 from collections.abc import Sequence
+from math import ceil, floor, log2
 
 from micrograd.compiler import native, threads
-from micrograd.compiler.kernel import Kernel
+from micrograd.compiler.kernel import ALIGN, Kernel
 from micrograd.compiler.llvm import Function, Module, Register, join
 from micrograd.compiler.lowering import as_number, cost, lower
 from micrograd.compiler.program import SAMPLE, Program
@@ -22,10 +23,10 @@ def _split(program: Program, batch: int, width: int) -> tuple[int, int]:
         return batch, 1
     deserved = batch * sum(map(cost, program.code)) // threads.WORTH_A_THREAD
     shards = max(1, min(deserved, batch // 32, max(2, batch // 128), 8))
-    shard = -(-batch // (1 << shards.bit_length() - 1))
-    blocks = -(-shard // (64 if shards > 1 else 128))
+    shard = ceil(batch / 2 ** floor(log2(shards)))
+    blocks = ceil(shard / (64 if shards > 1 else 128))  # larger blocks fall out of the cache
     unit = width if shard <= 3 * width else 2 * width
-    lanes = -(-shard // (blocks * unit)) * unit
+    lanes = ceil(shard / (blocks * unit)) * unit
     return blocks * lanes, lanes
 
 
@@ -45,9 +46,9 @@ class Steps:
     ) -> None:
         self.shard, lanes = _split(gradient, batch, target.width)
         self.kernel = kernel = Kernel(Module(), target, gradient, lanes)
-        self.columns, self.batch, self.shards = columns, batch, -(-batch // self.shard)
+        self.columns, self.batch, self.shards = columns, batch, ceil(batch / self.shard)
         self.count = len(gradient.outputs)
-        self.span = -(-self.count // 16) * 16
+        self.span = ceil(self.count / ALIGN) * ALIGN
         self.parameters = int(kernel.shared[: self.count].min())
         self.row = kernel.samples if lanes > 1 else int(kernel.shared[self.count])
         # A shard of several blocks adds their totals up, in a place after the kernel's own.
