@@ -45,14 +45,14 @@ class Handmade(Op):
             for operand, current, _ in changed:
                 operand._data = current
 
-    def measure(self, node: Any, gradient: float = 1.0) -> list[float | None]:
-        """What the closure adds to each operand, given this gradient. No `.grad` changes."""
+    def measure(self, node: Any, gradient: float = 1.0, start: float = 0.0) -> list[float | None]:
+        """What the closure makes of each operand's gradient, from `start`. No `.grad` changes."""
         self.check(node)
         operands = node._operands()
         saved = {v: v.grad for v in (node, *operands) if type(v) is not float}
         try:
             for v in saved:
-                v.grad = 0.0
+                v.grad = start
             node.grad = gradient
             self.run(node)
             added = {v: float(v.grad) for v in saved}

@@ -149,16 +149,8 @@ def _node(x: Scalar) -> Value:
 
 
 def _nest_jacobian(rows: list[list[Scalar]], y_shape: tree.Shape, x_shape: tree.Shape) -> Any:
-    def blocks(rows: list[list[Scalar]], axes: tuple[int, ...]) -> Iterable[Any]:
-        start = 0
-        for x in tree.slots(x_shape):
-            entries = [g for row in rows for g in row[start : start + x.size]]
-            shape = axes + (x.detail or ())
-            yield tree.array(entries, shape) if shape else entries[0]
-            start += x.size
-
     parts, start = [], 0
     for y in tree.slots(y_shape):
-        parts.append(tree.fill(x_shape, iter(blocks(rows[start : start + y.size], y.detail or ()))))
+        parts.append(tree.stack(x_shape, rows[start : start + y.size], y.detail or ()))
         start += y.size
     return tree.fill(y_shape, iter(parts))

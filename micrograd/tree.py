@@ -89,6 +89,17 @@ def unflatten(shape: Shape, leaves: Iterable[Any]) -> Any:
     )
 
 
+def stack(shape: Shape, rows: list[list[Any]], axes: tuple[int, ...]) -> Any:
+    """One nest from the leaves of many: each number or array gains `axes`, which run over them."""
+    parts, start = [], 0
+    for slot in slots(shape):
+        items = [x for row in rows for x in row[start : start + slot.size]]
+        dimensions = axes + (slot.detail or ())
+        parts.append(array(items, dimensions) if dimensions else items[0])
+        start += slot.size
+    return fill(shape, iter(parts))
+
+
 def array(items: list[Any], shape: tuple[int, ...]) -> Any:
     """An array of float64, or of objects if there are Values among the items."""
     kind = object if any(isinstance(item, Value) for item in items) else float

@@ -1,7 +1,7 @@
 """`vmap`: many calls at once, with one sample in each SIMD lane."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -129,15 +129,7 @@ def _stack(results: list[Any]) -> Any:
     shape = rows[0][1]
     if any(other != shape for _, other in rows):
         raise ValueError("vmap needs results of the same structure from every row")
-
-    def arrays() -> Iterator[Any]:
-        start = 0
-        for slot in tree.slots(shape):
-            items = [x for leaves, _ in rows for x in leaves[start : start + slot.size]]
-            yield tree.array(items, (len(rows), *(slot.detail or ())))
-            start += slot.size
-
-    return tree.fill(shape, arrays())
+    return tree.stack(shape, [leaves for leaves, _ in rows], (len(rows),))
 
 
 class _Code:

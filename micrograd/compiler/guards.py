@@ -191,9 +191,9 @@ class Watch:
             self.queue += array.flat
         elif array.dtype.kind not in "biuf" or (array is x and not x.flags.writeable):
             return
-        copy = array.copy()  # which keeps an object array's items alive
-        before = copy.tobytes()
-        self.guards.append((lambda: np.asarray(x).tobytes() == before and copy is not x, True))
+        # The bytes of an object array are addresses, so its items must be kept alive.
+        before, items = array.tobytes(), list(array.flat) if array.dtype == object else None
+        self.guards.append((lambda alive=items: np.asarray(x).tobytes() == before, True))  # type: ignore[misc]
 
 
 def _home(x: object) -> tuple[str, str | None]:

@@ -115,21 +115,20 @@ def _replay(run: Run, node: Value, source: Value, t: float, operand: int | None 
 
 def _check_closure(node: Value, op: Handmade) -> None:
     """A closure must add to each operand's gradient, in proportion to the node's own."""
-    operands = node._operands()
     partials = op.measure(node)
     size = max([abs(p) for p in partials if p and isfinite(p)], default=1.0)
     if not 1e-300 < size < 1e300:
         return
-    after, doubled = _run_from(node, op, 0.75 * size), op.measure(node, 2.0)
-    for i, (operand, added) in enumerate(zip(operands, partials)):
+    after, doubled = op.measure(node, start=0.75 * size), op.measure(node, 2.0)
+    for i, added in enumerate(partials):
         if added is None or not isfinite(added):
             continue
         where = f"the _backward closure of {op.name!r}, at {_call(node)},"
         expected = 0.75 * size + added
-        if not isclose(after[operand], expected, abs_tol=1e-9 * size):
+        if not isclose(after[i] or 0.0, expected, abs_tol=1e-9 * size):
             raise GradientError(
                 f"{where} overwrites the gradient of operand {i}: from {0.75 * size:.10g}, "
-                f"expected {expected:.10g}, got {after[operand]:.10g}. Write `+=`, not `=`, so "
+                f"expected {expected:.10g}, got {after[i]:.10g}. Write `+=`, not `=`, so "
                 "that a Value used twice gets both shares",
                 op.name,
             )
@@ -139,19 +138,6 @@ def _check_closure(node: Value, op: Handmade) -> None:
                 f"{2 * added:.10g}, got {doubled[i]:.10g}. Multiply the partial by out.grad",
                 op.name,
             )
-
-
-def _run_from(node: Value, op: Handmade, start: float) -> dict[Value, float]:
-    """The operands' gradients after the closure has run, if they were all `start` before."""
-    saved = {v: v.grad for v in (node, *node._operands()) if isinstance(v, Value)}
-    try:
-        for v in saved:
-            v.grad = 1.0 if v is node else start
-        op.run(node)
-        return {v: v.grad for v in saved}
-    finally:
-        for v, grad in saved.items():
-            v.grad = grad
 
 
 def _wrong_rule(node: Value, op: Op, what: str, got: float, found: Finding) -> GradientError:
