@@ -186,9 +186,13 @@ def test_a_numpy_scalar_compares_with_a_traced_number(compiled):
     assert [f(x) for x in (-3.0, 1.0, 3.0)] == [-1, 1, -1]
 
 
-def test_a_captured_gradient_does_not_go_stale(compiled):
+@pytest.mark.parametrize("through_a_helper", [False, True])
+def test_a_captured_gradient_does_not_go_stale(compiled, through_a_helper):
+    def read(v):
+        return v.grad
+
     ws = [Value(3.0)]
-    f = compiled(lambda x: x * ws[0].grad)
+    f = compiled((lambda x: x * read(ws[0])) if through_a_helper else (lambda x: x * ws[0].grad))
     assert thrice(f, 1.0) == 0
     (ws[0] * ws[0]).backward()
     assert f(1.0) == 6
@@ -225,6 +229,11 @@ def test_what_cannot_be_compiled_is_refused(compiled, f, message):
         lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(caught.tb)]
         assert (__file__, f.__code__.co_firstlineno) in lines
     assert CAPTURED.data == 1
+
+
+def test_a_hand_made_op_is_not_taken_for_the_built_in_of_its_name(compiled):
+    with pytest.raises(mg.TraceError, match=r"'exp'.*mg\.primitive"):
+        compiled(lambda x: Value(7.0, (x,), "exp"))(0.0)
 
 
 def test_an_endless_trace_is_refused(monkeypatch):

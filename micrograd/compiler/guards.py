@@ -59,6 +59,7 @@ class Watch:
         self.guards: list[Guard] = []
         self.dicts: list[tuple[dict[Any, Any], dict[Any, Any]]] = []
         self.generators: list[Callable[[], str]] = []
+        self.values: list[Value] = []
         self.names = set(_IMPLICIT)
         self.seen: dict[int, object] = {}
         self.guarded: set[tuple[int, str]] = set()
@@ -72,6 +73,9 @@ class Watch:
             for owner, done in self.objects:  # new code may have named more of their attributes
                 self._attributes(owner, self.names - done)
                 done |= self.names
+        if "grad" in self.names:  # only now is it known whether any of the code reads one
+            for value in self.values:
+                self._attribute(value, "grad")
         self.states = [state() for state in self.generators]
 
     def finish(self) -> list[Guard]:
@@ -95,9 +99,9 @@ class Watch:
         self.queue.append(found)
 
     def _visit(self, x: Any) -> None:
+        if type(x) is Value:
+            self.values.append(x)
         if type(x) in _PLAIN or id(x) in self.seen:
-            if type(x) is Value and "grad" in self.names:
-                self._attribute(x, "grad")
             return
         self.seen[id(x)] = x
         if isinstance(x, FunctionType):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from micrograd import tree
+from micrograd.classic import Handmade
 from micrograd.compiler.lowering import LOWERED
 from micrograd.compiler.program import SHARED, Builder
 from micrograd.custom import Custom
@@ -92,7 +93,7 @@ class Trace(Tape):
                 index[node] = builder.constant(node._data)
             elif op is None or node not in self.nodes:
                 self.captured += self.bind([node], SHARED)
-            elif op.name in _KNOWN and not isinstance(op, Custom):
+            elif op.name in _KNOWN and not isinstance(op, Custom | Handmade):
                 index[node] = builder.apply(op.name, *self._indices(node._operands()))
             else:
                 inner = (
